@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from sklearn import datasets
 
-from torch_perceptron.settings import Architecture
+from tests.drawings import KINDS, save_drawing
+from torch_perceptron import train
 
-from .common import PERCEPTRON, accuracy_on, arrays, dataset, header, machine, row, trained
-from .drawings import KINDS, save_drawing
+from .common import arrays, header, machine, row
 
 TEXTBOOK = {"init": "uniform", "batch_size": 1, "lr": 0.002, "average": False}
 
@@ -20,21 +20,19 @@ def over_seeds(
     title: str,
     name: str,
     classes: Sequence[object] = ("all",),
-    architecture: Architecture = PERCEPTRON,
     **settings: Any,
 ) -> None:
     scores, epochs = [], set()
     for seed in range(5):
-        data = dataset(name, classes, seed)
-        model, last = trained(data, architecture, seed=seed, **settings)
-        scores.append(100 * accuracy_on(model, data))
-        epochs.add(last.number)
+        run = train(name, digits=classes, seed=seed, **settings)
+        scores.append(100 * run.results["test"]["accuracy"])
+        epochs.add(len(run.history))
     span = "–".join(map(str, sorted({min(epochs), max(epochs)})))
     row(title, f"{np.mean(scores):.2f}%", f"{min(scores):.2f}–{max(scores):.2f}", span)
 
 
 def drawings(folder: Path, count: int = 1000) -> None:
-    model, _ = trained(dataset())
+    model = train("mnist", digits="all").model
     *_, images, labels = (part[:count] for part in arrays())
     header(f"first {count:,} test digits", "accuracy")
     row("originals", f"{np.mean(model.predict(images) == labels):.1%}")
@@ -62,5 +60,5 @@ if __name__ == "__main__":
             getattr(datasets, f"load_{name}")(as_frame=True).frame.to_csv(path, index=False)
             over_seeds(f"{name.replace('_', ' ')}, from CSV", str(path))
         for title, name in (("MNIST", "mnist"), ("Fashion-MNIST", "fashion-mnist")):
-            over_seeds(f"{title}, association", name, architecture=Architecture(association=True))
+            over_seeds(f"{title}, association", name, association=True)
         drawings(Path(folder))

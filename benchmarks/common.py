@@ -12,16 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from torch_perceptron.classifier import Classifier
 from torch_perceptron.data.dataset import Dataset
 from torch_perceptron.data.loading import load_dataset
-from torch_perceptron.data.options import DataOptions
-from torch_perceptron.job import Job
-from torch_perceptron.settings import Architecture, Settings
-from torch_perceptron.training import Epoch
+from torch_perceptron.pipeline.classifier import Classifier
+from torch_perceptron.pipeline.experiment import Experiment
+from torch_perceptron.settings import DataOptions, Options
+from torch_perceptron.training.distributed import ALONE
 
 Arrays = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # x, y, test x, test y
-PERCEPTRON = Architecture()
 
 
 def timed(work: Callable[[], Any], repeats: int = 5, calls: int = 1) -> tuple[float, Any]:
@@ -72,20 +70,19 @@ def dataset(name: str = "mnist", classes: Sequence[object] = ("all",), seed: int
 def arrays(name: str = "mnist", classes: Sequence[object] = ("all",)) -> Arrays:
     data = dataset(name, classes)
     assert data.test
-    train, test = ((np.array(s.x[s.rows]), s.labels[s.rows]) for s in (data.train, data.test))
+    train, test = ((np.array(s.stored()), s.labels) for s in (data.train, data.test))
     return *train, *test
 
 
-def trained(
-    data: Dataset, architecture: Architecture = PERCEPTRON, **settings: Any
-) -> tuple[Classifier, Epoch]:
-    """What the command line does, without the logging."""
-    job = Job(data, architecture, Settings(**{"device": "cpu"} | settings))
-    *_, last = job.epochs()
-    return job.finish(last), last
+def trained(data: Dataset, **options: Any) -> Classifier:
+    """From rows in memory to a calibrated model: `train` without its reading and testing."""
+    experiment = Experiment(data, Options.of({"device": "cpu"} | options))
+    model = experiment.model(experiment.trainer.run())
+    experiment.calibrate(model, ALONE)
+    return model
 
 
 def accuracy_on(model: Classifier, data: Dataset) -> float:
     assert data.test
-    x, labels = data.test.x[data.test.rows], data.test.labels[data.test.rows]
-    return float(np.mean(model.predict(x) == np.array(data.classes)[labels]))
+    truth = np.array(data.classes)[data.test.labels]
+    return float(np.mean(model.predict(data.test.stored()) == truth))

@@ -17,7 +17,6 @@ from sklearn.linear_model import Perceptron
 from sklearn.multiclass import OneVsOneClassifier
 
 from torch_perceptron import PerceptronClassifier
-from torch_perceptron.settings import Architecture
 
 from . import peers
 from .common import accuracy_on, arrays, dataset, duration, header, machine, row, timed, trained
@@ -65,10 +64,10 @@ def report(device: str, name: str, large_rows: int, mlp_epochs: int) -> None:
     reading = 11 * seconds(large.sum)  # ten epochs, and the check for NaN
     beside(f"{large_rows:,} × 1,024 float32, batch 4,096", ours, "only reading it", reading, "0.5x")
 
-    layer = partial(trained, data, Architecture(association=True), device=device)
-    accuracy = accuracy_on(layer()[0], data)
+    layer = partial(trained, data, association=True, device=device)
+    accuracy = accuracy_on(layer(), data)
     row(f"`--association`, {accuracy:.2%}", duration(seconds(layer, 1)), "", "≤ 0.25 s")
-    mlp = partial(trained, data, Architecture("mlp"), device=device)
+    mlp = partial(trained, data, model="mlp", device=device)
     mlp(epochs=1), peers.usual_mlp(peers.loader(x[:512], y[:512], 128), device, 1)  # warm-ups
     ours = seconds(partial(mlp, epochs=mlp_epochs), 0)
     usual = seconds(partial(peers.usual_mlp, peers.loader(x, y, 128), device, mlp_epochs), 0)

@@ -13,8 +13,6 @@ import numpy as np
 import torch
 from sklearn.linear_model import Perceptron
 
-from torch_perceptron.settings import Architecture
-
 from . import peers
 from .common import accuracy_on, arrays, dataset, duration, header, machine, row, trained
 
@@ -33,8 +31,8 @@ if __name__ == "__main__":
     data, (x, y, test_x, test_y) = dataset(), arrays()
     floats, batches = x.astype(np.float32), peers.loader(x, y, 128)
 
-    def ours(architecture: Architecture, seed: int) -> Any:
-        return trained(data, architecture, seed=seed)[0]
+    def ours(options: dict[str, Any], seed: int) -> Any:
+        return trained(data, seed=seed, **options)
 
     def usual_loop(seed: int) -> Any:
         torch.manual_seed(seed)
@@ -47,11 +45,11 @@ if __name__ == "__main__":
         lambda seed: Perceptron(max_iter=10, tol=None, n_jobs=-1, random_state=seed).fit(floats, y),
         lambda model: model.score(test_x, test_y),
     )
-    for name, architecture in {
-        "`--digits all`": Architecture(),
-        "`--digits all --association`": Architecture(association=True),
-        "`--digits all --model mlp`": Architecture("mlp"),
+    for name, options in {
+        "`--digits all`": {},
+        "`--digits all --association`": {"association": True},
+        "`--digits all --model mlp`": {"model": "mlp"},
     }.items():
-        measure(name, partial(ours, architecture), partial(accuracy_on, data=data))
+        measure(name, partial(ours, options), partial(accuracy_on, data=data))
     score = partial(peers.accuracy_of, x=test_x, y=test_y)
     measure("the same MLP in the usual `DataLoader` loop", usual_loop, score)

@@ -46,7 +46,7 @@ if __name__ == "__main__":
     x, y, test_x, test_y = arrays()
     print(machine())
     header("run", "training", "whole command", "peak memory", "test accuracy")
-    wall, memory = watch("-c", "import torch_perceptron.cli.train")
+    wall, memory = watch("-c", "import torch_perceptron.api")
     row("the imports alone", "", duration(wall), f"{memory:.0f} MB", "")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

@@ -148,7 +148,7 @@ def predict() -> None:
         "one-vs-rest": (Ours(), Theirs(), y),
         "one-vs-one": (Ours(multiclass="ovo"), OneVsOneClassifier(Theirs()), y),
     }
-    saved, _ = trained(dataset(), multiclass="ovr")
+    saved = trained(dataset(), multiclass="ovr")
     for name, (ours, theirs, labels) in contests.items():
         ours.fit(x[:5000], labels[:5000])
         theirs.fit(x[:5000].astype(np.float32), labels[:5000])

@@ -69,8 +69,8 @@ def cli(capsys):
 
 
 @pytest.fixture
-def train(cli, tmp_path):
-    """`train("--epochs 2", ...)`: strings are split into words, and paths are kept whole."""
+def command(cli, tmp_path):
+    """`command("--epochs 2", ...)`: strings are split into words, and paths are kept whole."""
     numbers = count()
 
     def run(*parts):

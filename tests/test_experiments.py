@@ -5,15 +5,13 @@ import re
 import numpy as np
 import pytest
 
-from benchmarks.accuracy import TEXTBOOK
-from benchmarks.common import accuracy_on, dataset, trained
-from torch_perceptron import load
-from torch_perceptron.settings import Architecture
+from tests.helpers import accuracy_of
+from torch_perceptron import load, train
 
 
 def mean_accuracy(name, classes, seeds=5, **settings):
-    data = dataset(name, classes)
-    return np.mean([accuracy_on(trained(data, seed=s, **settings)[0], data) for s in range(seeds)])
+    runs = (train(name, digits=classes, seed=seed, **settings) for seed in range(seeds))
+    return np.mean([accuracy_of(run) for run in runs])
 
 
 @pytest.mark.parametrize(
@@ -35,15 +33,15 @@ def test_accuracy_on_the_full_sets(needs, name, classes, settings, least):
 
 def test_the_textbook_recipe_stops_on_its_threshold(needs):
     needs("mnist")
-    data = dataset("mnist", (0, 1))
-    model, last = trained(data, loss_threshold=0.0009, **TEXTBOOK)
-    assert (len(data.train.rows), len(data.test.rows)) == (12_665, 2_115)
-    assert last.stop_reason == "loss-threshold" and 30 <= last.number <= 70
-    assert accuracy_on(model, data) >= 0.9972
+    textbook = {"init": "uniform", "batch_size": 1, "lr": 0.002, "average": False}
+    run = train("mnist", loss_threshold=0.0009, **textbook)
+    assert (run.results["train"]["n"], run.results["test"]["n"]) == (12_665, 2_115)
+    assert run.results["stop_reason"] == "loss-threshold" and 30 <= len(run.history) <= 70
+    assert accuracy_of(run) >= 0.9972
 
 
 def test_zero_against_one_shows_a_stroke_in_a_ring():
-    weights = trained(dataset("mnist-sample", (0, 1)))[0].head.weight.reshape(28, 28)
+    weights = train("mnist-sample").model.head.weight.reshape(28, 28)
     assert weights[12:17, 13:16].min() > 0 > max(weights[14, 7:10].max(), weights[14, 19:22].max())
 
 
@@ -53,8 +51,8 @@ def test_variants_need_no_hunt_for_a_rate(variant, init):
     assert mean_accuracy("mnist-sample", (4, 9), seeds=2, init=init, **variant) > 0.9
 
 
-def test_l_against_seven_step_by_step(train):
-    run = train(
+def test_l_against_seven_step_by_step(command):
+    run = command(
         "--dataset l-vs-7 --trace --weights 0.5 0.9 -0.3 0.5",
         "--no-bias --batch-size 1 --no-shuffle --no-average",
     )
@@ -66,8 +64,8 @@ def test_l_against_seven_step_by_step(train):
     assert run.results["parameters"] == 4
 
 
-def test_a_trace_changes_nothing(train):
-    plain, traced = (train("--dataset iris --epochs 2", extra) for extra in ("", "--trace"))
+def test_a_trace_changes_nothing(command):
+    plain, traced = (command("--dataset iris --epochs 2", extra) for extra in ("", "--trace"))
     assert load(plain.folder).head.weight.equal(load(traced.folder).head.weight)
     assert traced.out.count("score") == 2 * 120 * 2  # epochs, rows, units per row
 
@@ -78,28 +76,26 @@ def test_a_trace_changes_nothing(train):
     [("and", {}), ("or", {}), ("nand", {}), ("and", {"activation": "sigmoid", "init": "uniform"})],
 )
 def test_gates(gate, settings, seed):
-    data = dataset(gate)
-    assert accuracy_on(trained(data, seed=seed, **settings)[0], data) == 1
+    assert accuracy_of(train(gate, seed=seed, **settings)) == 1
 
 
-def test_a_gate_prints_its_truth_table(train):
-    run = train("--dataset nand --features a b")
+def test_a_gate_prints_its_truth_table(command):
+    run = command("--dataset nand --features a b")
     assert re.search(r"a +b +wanted +learnt *\n(\s*[01]){12}\s+1 +1 +0 +0", run.out)
     assert run.results["stop_reason"] == "converged" and (run.folder / "boundary.png").exists()
 
 
-def test_xor_says_that_there_is_no_line(train):
-    run = train("--dataset xor --epochs 3")
+def test_xor_says_that_there_is_no_line(command):
+    run = command("--dataset xor --epochs 3")
     assert run.results["stop_reason"] == "epochs" and "not linearly" in run.out
-    data = dataset("xor")
-    assert accuracy_on(trained(data, Architecture("mlp"))[0], data) == 1
+    assert accuracy_of(train("xor", model="mlp")) == 1
 
 
 @pytest.mark.parametrize(
     "lr, updates", [(0.1, [2, 2, 3, 2, 1, 0]), (0.0001, [34, 16, 13, 11, 10, 8, 6, 5, 5, 5])]
 )
-def test_iris(train, lr, updates):
-    run = train(
+def test_iris(command, lr, updates):
+    run = command(
         "--dataset iris --classes setosa versicolor --features sepal_length petal_length",
         "--holdout 0 --no-standardize --no-shuffle --batch-size 1 --epochs 10",
         f"--weights 0.01624345 -0.00611756 --lr {lr}",
@@ -107,6 +103,6 @@ def test_iris(train, lr, updates):
     assert run.results["updates"] == updates and run.results["train"]["n"] == 100
 
 
-def test_the_mlp(train):
-    results = train("--dataset mnist-sample --digits all --model mlp --epochs 5").results
+def test_the_mlp(command):
+    results = command("--dataset mnist-sample --digits all --model mlp --epochs 5").results
     assert results["parameters"] == 269_322 and results["test"]["accuracy"] > 0.88

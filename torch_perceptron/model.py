@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from .errors import InputError
-from .rule import Rule, error
+from .rule import Batch, Rule, error
 from .settings import Activation, Init, Settings
+from .utils.errors import InputError
 
 
 def fire(score: Tensor, target: Tensor | None, rule: Rule) -> Tensor:
@@ -24,17 +24,15 @@ def fire(score: Tensor, target: Tensor | None, rule: Rule) -> Tensor:
     return output + (score - z)  # adds exactly 0, and carries the gradient
 
 
-def straight_through(
-    weights: Tensor, inputs: Tensor, sign: Tensor, importance: Tensor, rule: Rule
-) -> tuple[Tensor, Tensor]:
+def straight_through(weights: Tensor, batch: Batch, rule: Rule) -> tuple[Tensor, Tensor]:
     """`rule.manual` by autograd: the change is minus the gradient of half the squared error."""
-    target = (sign + 1) / 2
+    target = (batch.sign + 1) / 2
     with torch.enable_grad():
         weights = weights.detach().requires_grad_()
-        score = nn.functional.linear(inputs, weights)
+        score = nn.functional.linear(batch.x, weights)
         loss = nn.functional.mse_loss(fire(score, target, rule), target, reduction="none")
-        # The second tensor weights each row's loss: halved, and negated to point downhill.
-        (change,) = torch.autograd.grad(loss, weights, -0.5 * importance)
+        counts = batch.sample_weight * batch.sign.abs()  # 0 where a unit ignores the row
+        (change,) = torch.autograd.grad(loss, weights, grad_outputs=-0.5 * counts)
     return score.detach(), change
 
 
@@ -43,6 +41,24 @@ class Perceptron(nn.Module):
 
     Train it with any optimiser on the squared error of `forward`, by hand with `update`, or on
     the compiled kernels with `torch_perceptron.fit`.
+
+    Parameters
+    ----------
+    in_features : int
+    units : int, default 1
+    bias : bool, default True
+    activation : "step" or "sigmoid", default "step"
+    init : "zeros", "uniform" in [0, 1) or "normal" with deviation 0.01; default "zeros"
+    generator : torch.Generator, optional
+        Draws the random initial weights.
+    dtype : torch.dtype, optional
+
+    Examples
+    --------
+    >>> unit, x = Perceptron(2), torch.tensor([[1.0, 0.0], [0.0, 1.0]])
+    >>> errors = unit.update(x, torch.tensor([0, 1]))
+    >>> unit(x).tolist()
+    [[0.0], [1.0]]
     """
 
     bias: nn.Parameter | None

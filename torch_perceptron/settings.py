@@ -1,27 +1,78 @@
-"""How to learn. Declared once, for the command line, the estimator and the run's record."""
+"""Each option, declared once, for every front end. Importing this imports nothing heavy."""
 
 import math
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import Field, dataclass, field, fields
 from numbers import Integral, Real
-from typing import Annotated, Literal, get_args
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args
 
 from tyro.conf import arg
 
-from .errors import SettingError
+from .utils.errors import SettingError
 
 Activation = Literal["step", "sigmoid"]
 Init = Literal["zeros", "uniform", "normal"]
 Scheme = Literal["ovo", "ovr"]
 Update = Literal["manual", "straight-through"]
 Backend = Literal["auto", "torch", "numba", "triton"]
+NO_HINT = arg(help_behavior_hint="")
 # On by default, so the command line offers it as --no-NAME, and the help says what that does.
-On = Annotated[bool, arg(help_behavior_hint="")]
+On = Annotated[bool, NO_HINT]
+Columns = Annotated[tuple[str, ...], arg(metavar="COLUMN ..."), NO_HINT]
 
 
 @dataclass(frozen=True)
-class Architecture:
-    """Which model to train."""
+class Group:
+    def flat(self) -> dict[str, Any]:
+        """The options by name, as JSON can hold them."""
+        return {name: _plain(value) for name, value in vars(self).items()}
+
+
+@dataclass(frozen=True)
+class Source(Group):
+    """Where the data comes from."""
+
+    dataset: str | None = None
+    """mnist, fashion-mnist, kmnist, mnist-sample, iris, and, or, nand, xor, l-vs-7, or a path."""
+    label: str | None = None
+    """The label column's name or number (from 1), or a .npy file of labels."""
+    data_dir: Path | None = None
+    """Where downloads are kept. None: $TORCH_PERCEPTRON_DATA, or the user's cache folder."""
+    mirror: str | None = None
+    """Download from this address instead of the usual ones."""
+
+    def check(self) -> None:
+        if self.mirror is not None and not self.mirror.startswith(("http://", "https://", "file:")):
+            raise SettingError("mirror", f"must be an http(s) or file URL, not {self.mirror!r}")
+
+
+@dataclass(frozen=True)
+class DataOptions(Source):
+    """What to learn. With no --dataset: MNIST, or its bundled sample if that cannot be had."""
+
+    digits: Annotated[
+        tuple[str, ...], arg(aliases=["--classes"], metavar="A B ...|all"), NO_HINT
+    ] = ()
+    """The classes to tell apart. By default 0 and 1 on MNIST, and all elsewhere."""
+    features: Columns = ()
+    """The columns to learn from, by name or number. By default every numeric one."""
+    test: Path | None = None
+    """A second file or folder to test on."""
+    holdout: float | None = None
+    """Share of the rows to test on when the data has no test rows. None: 0.2."""
+    standardize: On = True
+    """Switch off scaling features (other than pixels) to zero mean and unit deviation."""
+
+    def check(self) -> None:
+        super().check()
+        check_number("holdout", self.holdout, zero=True, below=1)
+
+
+@dataclass(frozen=True)
+class Settings(Group):
+    """The model, how it learns, and where."""
 
     model: Literal["perceptron", "mlp"] = "perceptron"
     """The perceptron, or a multilayer network as a yardstick."""
@@ -29,19 +80,10 @@ class Architecture:
     """Put a fixed layer of association units between the pixels and the perceptron."""
     filters: int = 64
     """The size of the association layer."""
-
-    def check(self) -> None:
-        check_whole("filters", self.filters, 1, 2048)
-
-
-@dataclass(frozen=True)
-class Settings:
-    """The unit, how it learns, and where."""
-
     activation: Activation = "step"
     """What turns a score into an output."""
     init: Init = "zeros"
-    """Initial weights: zero, uniform in [0, 1), or normal with spread 0.01."""
+    """Initial weights: zero, uniform in [0, 1), or normal with deviation 0.01."""
     weights: tuple[float, ...] | None = None
     """Initial weights by hand: one per feature, then the bias if it is not 0."""
     bias: On = True
@@ -85,6 +127,7 @@ class Settings:
                 raise SettingError(name, f"must be True or False, not {getattr(self, name)!r}")
         for name in ("epochs", "batch_size", "patience"):
             check_whole(name, getattr(self, name), 1, 2**31 - 1)
+        check_whole("filters", self.filters, 1, 2048)
         check_whole("seed", self.seed, 0, 2**63 - 1)
         check_number("lr", self.lr)
         if self.lr is not None and not 1e-30 <= self.lr <= 1e30:
@@ -103,7 +146,82 @@ class Settings:
             raise SettingError("backend", f"{self.backend} has no autograd for straight-through")
 
 
+@dataclass(frozen=True)
+class Output(Group):
+    """Where the run goes."""
+
+    logdir: Path | None = Path("runs")
+    """The folder that holds the runs."""
+    run_name: str | None = None
+    """This run's folder, which must be new. None: the time, the data and the classes."""
+    resume: Annotated[Path | None, arg(metavar="RUN")] = None
+    """Go on from that run, with its options, into a new one. --epochs is the total."""
+    trace: bool = False
+    """Print each row's score, verdict and new weights (tiny data sets only)."""
+
+    def check(self) -> None:
+        name = self.run_name
+        if name is not None and (name in ("", "..") or Path(name).name != name):
+            raise SettingError("run_name", f"must be a plain folder name, not {name!r}")
+
+
+@dataclass(frozen=True)
+class Options:
+    """Train a perceptron, and log it for TensorBoard."""
+
+    data: DataOptions = field(default_factory=DataOptions)
+    learning: Settings = field(default_factory=Settings)
+    output: Output = field(default_factory=Output)
+
+    @classmethod
+    def of(cls, given: dict[str, Any]) -> "Options":
+        """From values by name, in the forms that Python callers and JSON have."""
+        rest, groups = dict(given), list[Any]()
+        for group in (DataOptions, Settings, Output):
+            own = {f.name: _typed(f, rest.pop(f.name)) for f in fields(group) if f.name in rest}
+            groups.append(group(**own))
+            groups[-1].check()
+        for name in rest:
+            raise SettingError(name, "is not an option")
+        return cls(*groups)
+
+    def flat(self) -> dict[str, Any]:
+        return self.data.flat() | self.learning.flat() | self.output.flat()
+
+    def check_given(self, names: Iterable[str]) -> None:
+        """An option that was given must have an effect, even if it only repeats a default."""
+        for name in sorted(names):
+            if self.learning.model == "mlp" and name in PERCEPTRON_ONLY.split():
+                spelled = f"no_{name}" if name in ("bias", "average") else name
+                raise SettingError(spelled, "does not apply to --model mlp")
+            if name == "filters" and not self.learning.association:
+                raise SettingError("filters", "applies only with --association")
+
+
+def _typed(option: Field[Any], value: Any) -> Any:
+    if value is not None and option.name in ("data_dir", "test", "logdir", "resume"):
+        return Path(value)
+    if value is not None and option.default == ():  # one name or number, or several
+        return tuple(map(str, [value] if isinstance(value, str | Integral) else value))
+    if value is not None and option.name in ("dataset", "label", "device"):
+        return str(value)
+    if hasattr(value, "tolist"):  # NumPy's and torch's numbers
+        value = value.tolist()
+    return tuple(value) if isinstance(value, list) else value
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Path):
+        return str(value)
+    return list(value) if isinstance(value, tuple) else value
+
+
+PERCEPTRON_ONLY = (
+    "activation init weights bias multiclass update margin average backend "
+    "association filters trace"
+)
 _CHOICES = {
+    "model": ("perceptron", "mlp"),
     "activation": get_args(Activation),
     "init": get_args(Init),
     "multiclass": (None, *get_args(Scheme)),

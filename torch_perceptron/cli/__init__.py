@@ -9,16 +9,24 @@ from typing import Any
 
 import tyro
 
-from ..errors import InputError, SettingError
-from ..text import printable
-from .options import Evaluate, Predict, Train
+from ..settings import Options
+from ..utils.errors import InputError, SettingError
+from ..utils.text import printable
+from . import train
+from .options import Evaluate, Export, Predict
 
-COMMANDS: dict[str, Any] = {"train": Train, "evaluate": Evaluate, "predict": Predict}
+COMMANDS: dict[str, Any] = {
+    "train": Options,
+    "evaluate": Evaluate,
+    "predict": Predict,
+    "export": Export,
+}
 USAGE = """usage: torch-perceptron COMMAND [options]
 
   train                   train a perceptron, and log it for TensorBoard
   evaluate MODEL          score a saved model
   predict MODEL INPUT...  label tables, arrays or images
+  export MODEL FILE.onnx  write a model as ONNX
 
 torch-perceptron COMMAND --help lists a command's options."""
 STYLE = (tyro.conf.OmitArgPrefixes, tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone)
@@ -35,11 +43,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         program = f"torch-perceptron {command}"
         options = tyro.cli(COMMANDS[command], args=arguments, prog=program, config=STYLE)
-        if isinstance(options, Train):
-            options.check(arguments)
+        if isinstance(options, Options):
+            return train.run(options, arguments)
         return int(import_module(f".{command}", __name__).run(options))
-    except KeyboardInterrupt:
-        return _fail("interrupted", 130)
+    except KeyboardInterrupt as stop:
+        return _fail("interrupted", 128 + getattr(stop, "signal", 2))
     except BrokenPipeError:  # as in `predict | head`; the last flush must not fail again
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141

@@ -7,14 +7,14 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from ..classifier import Classifier
 from ..data.dataset import Rows
 from ..data.loading import read_inputs
-from ..errors import InputError, SettingError
-from ..files import claim
+from ..pipeline.classifier import Classifier
+from ..pipeline.storage import load
 from ..report import terminal
-from ..storage import load
-from ..text import for_path, for_spreadsheet
+from ..utils.errors import InputError, SettingError
+from ..utils.files import claim
+from ..utils.text import for_path, for_spreadsheet
 from .options import Predict
 
 
@@ -22,10 +22,10 @@ def run(options: Predict) -> int:
     model = load(options.model, options.device)
     if not options.inputs:
         raise InputError("name at least one file or folder to predict")
-    if options.save_inputs and not model.layout.image_shape:
+    if options.save_inputs and not model.schema.image_shape:
         raise SettingError("save_inputs", "applies only to a model of images")
     # Everything is read first, so that a bad file leaves no half of an answer.
-    inputs = [(path, read_inputs(path, model.layout, options.label)) for path in options.inputs]
+    inputs = [(path, read_inputs(path, model.schema, options.label)) for path in options.inputs]
     if len(model.classes) == 2:
         note = "This model knows only {} and {}: it calls anything one of the two."
         terminal.say(note.format(*model.classes), aside=True)
@@ -40,17 +40,19 @@ def run(options: Predict) -> int:
             _save_images(model, path, rows, options.save_inputs)
         done, source = 0, for_spreadsheet(path)
         for scores in model.scores(rows.x):
-            predicted = model.code.predict(scores)
-            confidence = np.exp(model.log_probabilities(scores)[np.arange(len(scores)), predicted])
+            predicted, confidence = model.snapshot().choose(scores), [""] * len(scores)
+            if model.temperature is not None:
+                chosen = model.probabilities(scores)[np.arange(len(scores)), predicted]
+                confidence = [f"{probability:.4f}" for probability in chosen]
             for row, (index, sure) in enumerate(zip(predicted, confidence, strict=True), done):
                 where = (for_spreadsheet(rows.names[row]), 1) if rows.names else (source, row + 1)
-                table.writerow([*where, labels[index], f"{sure:.4f}"])
+                table.writerow([*where, labels[index], sure])
             done += len(scores)
     return 0
 
 
 def _save_images(model: Classifier, path: Path, rows: Rows, folder: Path) -> None:
-    assert model.layout.image_shape
+    assert model.schema.image_shape
     for row, pixels in enumerate(rows.x):
         stem = Path(rows.names[row]).stem if rows.names else f"{for_path(path.stem)}-{row + 1}"
-        Image.fromarray(pixels.reshape(model.layout.image_shape)).save(claim(folder, stem, ".png"))
+        Image.fromarray(pixels.reshape(model.schema.image_shape)).save(claim(folder, stem, ".png"))

@@ -8,23 +8,25 @@ from pathlib import Path
 
 import numpy as np
 
-from .. import limits
-from ..errors import InputError, SettingError
-from ..feed import STREAM_ABOVE
-from ..layout import Layout, as_pixels, check_finite, check_numeric
-from ..order import sample
+from ..kernels.scoring import check_finite
+from ..training.loader import STREAM_ABOVE
+from ..training.order import sample
+from ..utils import limits
+from ..utils.arrays import as_numbers
+from ..utils.errors import InputError, SettingError
 from .dataset import Rows, as_labels, listing
 from .digits import mostly_centred
+from .schema import Schema, as_pixels
 
 SMALLEST_SIDE = 8  # a flat row of fewer pixels is not guessed to be an image
 UNREADABLE = (ValueError, EOFError, OSError, MemoryError, zipfile.BadZipFile, zlib.error)
 
 
 def read(
-    path: Path, layout: Layout | None, label: str | None, labelled: bool
+    path: Path, schema: Schema | None, label: str | None, labelled: bool
 ) -> tuple[Rows, Rows | None]:
     if path.suffix.lower() == ".npy":
-        return _read_npy(path, layout, label, labelled), None
+        return _read_npy(path, schema, label, labelled), None
     if label:
         raise SettingError("label", "does not apply to a .npz file, whose labels are its array y")
     arrays = _read_npz(path)
@@ -35,12 +37,12 @@ def read(
             f"it has {listing(list(arrays)) or 'none'}"
         )
 
-    def part(name: str, layout: Layout | None) -> Rows:
+    def part(name: str, schema: Schema | None) -> Rows:
         y = arrays[f"y{name}"] if labelled else None
-        return _rows(arrays[f"x{name}"], y, layout, f"{path} (x{name})")
+        return as_labelled(arrays[f"x{name}"], y, schema, f"{path} (x{name})")
 
-    first = part(parts[0], layout)
-    return first, part("_test", first.layout) if "_test" in parts[1:] else None
+    first = part(parts[0], schema)
+    return first, part("_test", first.schema) if "_test" in parts[1:] else None
 
 
 def _read_npz(path: Path) -> dict[str, np.ndarray]:
@@ -54,7 +56,7 @@ def _read_npz(path: Path) -> dict[str, np.ndarray]:
     except InputError:
         raise
     except UNREADABLE as error:
-        hint = "; save text labels with .astype(str)" * ("Object arrays" in str(error))
+        hint = "; save text labels with .astype(str)" if "Object arrays" in str(error) else ""
         raise InputError(f"{path} is not a .npz file of plain arrays: {error}{hint}") from error
 
 
@@ -66,44 +68,44 @@ def _map(path: Path) -> np.ndarray:
     return array if array.nbytes > STREAM_ABOVE else np.array(array)
 
 
-def _read_npy(path: Path, layout: Layout | None, label: str | None, labelled: bool) -> Rows:
+def _read_npy(path: Path, schema: Schema | None, label: str | None, labelled: bool) -> Rows:
     """The labels are in a second file (y.npy beside X.npy), or in the first or last column."""
     x = _map(path)
     if label in ("1", "-1") or (x.ndim == 2 and label == str(x.shape[1])):
         if x.ndim != 2:
             raise SettingError("label", f"cannot be a column of an array of shape {x.shape}")
         x, y = (x[:, 1:], x[:, 0]) if label == "1" else (x[:, :-1], x[:, -1])
-        return _rows(x, np.array(y) if labelled else None, layout, str(path))
+        return as_labelled(x, np.array(y) if labelled else None, schema, str(path))
     if not labelled:
-        return _rows(x, None, layout, str(path))
+        return as_labelled(x, None, schema, str(path))
     stems = (re.sub(r"(?<![a-zA-Z])[xX](?![a-zA-Z])", y, path.stem) for y in "yY")
     beside = [path.with_stem(stem) for stem in stems if stem != path.stem]
     for file in [Path(label), path.parent / label] if label else beside:
         if file.is_file():
-            return _rows(x, _map(file), layout, str(path))
+            return as_labelled(x, _map(file), schema, str(path))
     raise InputError(
         f"{path} has no labels{f' in {label}' if label else ''}: name the files X.npy and "
         "y.npy, or give --label a .npy file, or 1 or -1 for the first or last column"
     )
 
 
-def _rows(x: np.ndarray, y: np.ndarray | None, layout: Layout | None, source: str) -> Rows:
-    if layout is None:
-        x, layout = describe(x, source)
+def as_labelled(x: np.ndarray, y: np.ndarray | None, schema: Schema | None, source: str) -> Rows:
+    if schema is None:
+        x, schema = describe(x, source)
     else:
-        x = layout.conform(x, source)
+        x = schema.conform(x, source)
     if y is not None:
         if y.ndim == 2 and y.shape[1] > 1 and np.isin(y, (0, 1)).all() and (y.sum(1) == 1).all():
             y = y.argmax(1)  # one-hot
         if y.shape not in ((len(x),), (len(x), 1)):
             raise InputError(f"{source} has {len(x):,} rows, but its labels have shape {y.shape}")
         y = as_labels(np.ravel(y), f"the label array of {source}")
-    return Rows(x, y, layout)
+    return Rows(x, y, schema)
 
 
-def describe(x: np.ndarray, source: str, may_be_pixels: bool = True) -> tuple[np.ndarray, Layout]:
-    """Training rows as [rows, features], as bytes if they are images, and their layout."""
-    check_numeric(x, source)
+def describe(x: np.ndarray, source: str, may_be_pixels: bool = True) -> tuple[np.ndarray, Schema]:
+    """Training rows as [rows, features], as bytes if they are images, and their schema."""
+    x = as_numbers(x, source)
     streamed = isinstance(x, np.memmap)
     if x.ndim == 4 and x.shape[1] == 3 != x.shape[3] and not streamed:
         x = np.moveaxis(x, 1, 3)  # torch puts the channels first
@@ -115,20 +117,20 @@ def describe(x: np.ndarray, source: str, may_be_pixels: bool = True) -> tuple[np
     check_finite(x, source)
 
     if not may_be_pixels:
-        return x, Layout(x.shape[1])
+        return x, Schema(x.shape[1])
     side = math.isqrt(x.shape[1])
     if len(shape) < 2 and side >= SMALLEST_SIDE and side**2 == x.shape[1] and _like_pixels(x):
         shape = (side, side)
     if len(shape) >= 2 and shape[2:] in ((), (3,)) and not (streamed and x.dtype != np.uint8):
         pixels = as_pixels(x) if _like_pixels(x, in_a_grid=True) else None
         if pixels is not None:
-            return pixels, Layout(x.shape[1], shape, shape == (28, 28) and mostly_centred(pixels))
-    return x, Layout(x.shape[1])
+            return pixels, Schema(x.shape[1], shape, shape == (28, 28) and mostly_centred(pixels))
+    return x, Schema(x.shape[1])
 
 
 def _like_pixels(x: np.ndarray, in_a_grid: bool = False) -> bool:
     """Bytes that use their range, or values that were such bytes before a division by 255."""
-    some = x[sample(np.arange(len(x)), max(1, 200_000 // x.shape[1]))].astype(np.float64)
+    some = x[sample(len(x), max(1, 200_000 // x.shape[1]))].astype(np.float64)
     if some.max() <= 1 and (in_a_grid or x.shape[1] == 784):
         some *= 255
     return bool(some.max() > 127 and np.abs(some - np.rint(some)).max() < 0.05)

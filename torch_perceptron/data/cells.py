@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..errors import InputError
+from ..utils.errors import InputError
 from .dataset import as_labels, listing
 
 HEAD_ROWS = 100  # enough to see the separator, the header and each column's kind

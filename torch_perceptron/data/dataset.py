@@ -3,13 +3,15 @@
 import unicodedata
 import zlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
-from .. import limits
-from ..errors import InputError
-from ..layout import Layout
+from ..training.loader import Loader
+from ..utils import limits
+from ..utils.errors import InputError
+from .schema import Schema
 
 Label = int | str
 NO_CLASSES = {"na", "n/a", "#n/a", "nan", "null", "?", "total"}
@@ -21,52 +23,36 @@ class Rows:
 
     x: np.ndarray  # [rows, features]; it may be a mapped file
     y: np.ndarray | None  # whole numbers or text
-    layout: Layout
+    schema: Schema
     notes: list[str] = field(default_factory=list)  # what the user should know about the reading
     names: list[str] | None = None  # for image files, where each row came from
 
-
-@dataclass
-class Split:
-    """Some rows of a matrix, by index, so that choosing them copies nothing."""
-
-    x: np.ndarray
-    labels: np.ndarray  # for each row of x, its index in the classes, or −1
-    rows: np.ndarray
-
-    @classmethod
-    def of(cls, source: Rows, classes: Sequence[Label]) -> "Split":
+    def of_classes(self, classes: Sequence[Label]) -> Loader:
         """The rows that belong to one of the classes."""
-        assert source.y is not None
-        found, inverse = np.unique(source.y, return_inverse=True)
+        assert self.y is not None
+        found, inverse = np.unique(self.y, return_inverse=True)
         labels = np.array(match_classes(found, classes))[inverse]
-        return cls(source.x, labels, np.flatnonzero(labels >= 0))
-
-    def only(self, rows: np.ndarray) -> "Split":
-        return replace(self, rows=rows)
-
-    def compact(self) -> "Split":
-        """The same rows without the rest of the matrix, so that it can be freed."""
-        if isinstance(self.x, np.memmap):
-            return self
-        return Split(self.x[self.rows], self.labels[self.rows], np.arange(len(self.rows)))
+        everything = Loader(self.x, labels)
+        return everything if labels.min() >= 0 else everything.subset(np.flatnonzero(labels >= 0))
 
 
 @dataclass
 class Dataset:
     name: str
     classes: list[Label]
-    layout: Layout
-    train: Split
-    test: Split | None
+    schema: Schema
+    train: Loader
+    test: Loader | None
     standardize: bool = False
     truth_table: bool = False  # the rows are every possible input, so they are the test rows too
     notes: list[str] = field(default_factory=list)
+    in_memory: bool = False  # it has no name or path to be found by again
 
+    @cached_property
     def fingerprint(self) -> int:
         """A checksum of the classes, the training labels and the first test rows."""
         test = self.test or self.train
-        first = test.x[test.rows[: 1 + 100_000 // self.layout.width]]
+        first = np.asarray(test.stored(slice(1 + 100_000 // self.schema.width)))
         parts = (str(self.classes).encode(), self.train.labels.tobytes(), first.tobytes())
         return zlib.crc32(b"".join(parts))
 

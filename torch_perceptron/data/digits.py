@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from ..errors import InputError
+from ..utils.errors import InputError
 
 SIDE, BOX = 28, 20
 WORKING_SIDE = 400  # larger pictures are reduced first

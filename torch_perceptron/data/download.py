@@ -5,7 +5,7 @@ from collections.abc import Callable
 from http.client import HTTPException
 from urllib.request import urlopen
 
-from ..errors import InputError
+from ..utils.errors import InputError
 
 PATIENCE = 4.0  # seconds of silence
 SLOWEST = 20_000  # bytes per second; below this a mirror counts as stalled

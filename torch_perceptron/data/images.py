@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from .. import limits
-from ..errors import InputError
-from ..layout import Layout
+from ..utils import limits
+from ..utils.errors import InputError
 from . import digits
 from .dataset import Rows, listing
+from .schema import Schema
 
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")  # none of them runs a program
 SUFFIXES = ".png .jpg .jpeg .jfif .bmp .gif .tif .tiff .webp .pgm .ppm .pbm"
@@ -26,7 +26,7 @@ def is_image(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES.split()
 
 
-def read(path: Path, layout: Layout | None, labelled: bool) -> tuple[Rows, Rows | None]:
+def read(path: Path, schema: Schema | None, labelled: bool) -> tuple[Rows, Rows | None]:
     if labelled and not path.is_dir():
         raise InputError(
             f"{path} is one image; labels come from a folder with a subfolder per class"
@@ -34,15 +34,15 @@ def read(path: Path, layout: Layout | None, labelled: bool) -> tuple[Rows, Rows 
     folders = sorted(part for part in path.iterdir() if part.is_dir()) if labelled else []
     by_class = {f.name.lower(): f for f in folders if any(e.is_dir() for e in f.iterdir())}
     if not (train_folder := by_class.get("train") or by_class.get("training")):
-        return _read_images(path, layout, labelled), None
-    train = _read_images(train_folder, layout, labelled)
+        return _read_images(path, schema, labelled), None
+    train = _read_images(train_folder, schema, labelled)
     test_folder = next((by_class[name] for name in TEST_FOLDERS if name in by_class), None)
     if others := [f.name for f in folders if f not in (train_folder, test_folder)]:
         train.notes.append(f"Left out the folders {listing(others)}.")
-    return train, _read_images(test_folder, train.layout, labelled) if test_folder else None
+    return train, _read_images(test_folder, train.schema, labelled) if test_folder else None
 
 
-def _read_images(path: Path, layout: Layout | None, labelled: bool) -> Rows:
+def _read_images(path: Path, schema: Schema | None, labelled: bool) -> Rows:
     found = _files_in(path) if path.is_dir() else [path]
     files = [file for file in found if is_image(file)]
     if not files:
@@ -50,16 +50,16 @@ def _read_images(path: Path, layout: Layout | None, labelled: bool) -> Rows:
     others = [str(file.relative_to(path)) for file in found if not is_image(file)]
     y = _labels(path, files) if labelled else None
 
-    fresh = layout is None
-    layout = layout or _layout_for(files)
-    limits.check_memory(len(files) * layout.width, path)
-    x = np.empty((len(files), layout.width), np.uint8)
+    fresh = schema is None
+    schema = schema or _schema_for(files)
+    limits.check_memory(len(files) * schema.width, path)
+    x = np.empty((len(files), schema.width), np.uint8)
     for row, file in zip(x, files, strict=True):
-        row[:] = as_row(_open(file), layout, file)
-    if fresh and layout.image_shape == (digits.SIDE, digits.SIDE):
-        layout = replace(layout, centred=digits.mostly_centred(x))
+        row[:] = as_row(_open(file), schema, file)
+    if fresh and schema.image_shape == (digits.SIDE, digits.SIDE):
+        schema = replace(schema, centred=digits.mostly_centred(x))
     notes = [f"Left out, as they are not images: {listing(others, 5)}."] if others else []
-    return Rows(x, y, layout, notes, list(map(str, files)))
+    return Rows(x, y, schema, notes, list(map(str, files)))
 
 
 def _files_in(folder: Path) -> list[Path]:
@@ -82,7 +82,7 @@ def _labels(folder: Path, files: list[Path]) -> np.ndarray:
     return names.astype(np.int64) if whole_numbers else names
 
 
-def _layout_for(files: list[Path]) -> Layout:
+def _schema_for(files: list[Path]) -> Schema:
     """The size and colours to train at, judged from a spread of the files."""
     pictures = (_as_shown(_open(file)) for file in files[:: max(1, len(files) // 64)])
     sizes, coloured = set(), False
@@ -92,15 +92,15 @@ def _layout_for(files: list[Path]) -> Layout:
         coloured |= bool(np.ptp(colours, axis=2).max() > 16)
     size = sizes.pop()
     shape = (size if not sizes and max(size) <= LARGEST_KEPT else REDUCED) + (3,) * coloured
-    return Layout(math.prod(shape), shape)
+    return Schema(math.prod(shape), shape)
 
 
-def as_row(picture: Image.Image, layout: Layout, source: object) -> np.ndarray:
-    if layout.image_shape is None:
+def as_row(picture: Image.Image, schema: Schema, source: object) -> np.ndarray:
+    if schema.image_shape is None:
         raise InputError(f"{source} is an image, but the model was not trained on images")
-    height, width, *colours = layout.image_shape
+    height, width, *colours = schema.image_shape
     picture = _as_shown(picture).convert("RGB" if colours else "L")
-    if layout.centred:
+    if schema.centred:
         return digits.prepare(picture, source).ravel()
     return np.asarray(picture.resize((width, height), Image.Resampling.LANCZOS)).ravel()
 

@@ -18,12 +18,12 @@ from typing import NamedTuple
 import numpy as np
 from platformdirs import user_cache_path
 
-from ..errors import InputError
-from ..files import write_atomically
-from ..layout import Layout
+from ..settings import Source
+from ..utils.errors import InputError
+from ..utils.files import write_atomically
 from .dataset import Label, Rows
 from .download import LARGEST, Progress, Unreachable, fetch
-from .options import Source
+from .schema import Schema
 
 
 class NamedSet(NamedTuple):
@@ -95,7 +95,7 @@ def read_sample() -> tuple[Rows, Rows]:
 
 def _rows(name: str, images: np.ndarray, labels: np.ndarray) -> Rows:
     y = np.array(SETS[name].classes or range(10))[labels]
-    return Rows(images.reshape(-1, 784), y, Layout(784, (28, 28), centred=name == "mnist"))
+    return Rows(images.reshape(-1, 784), y, Schema(784, (28, 28), centred=name == "mnist"))
 
 
 def _map_idx(path: Path) -> np.ndarray | None:

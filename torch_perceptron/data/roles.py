@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..errors import InputError
+from ..utils.errors import InputError
 from .cells import LABEL_NAMES, Cells, name_key
 
 ROW_NUMBER, TEXT, EMPTY = "row number", "text", "empty"

@@ -21,8 +21,8 @@ import pyarrow.csv
 import pyarrow.parquet
 from bs4.dammit import UnicodeDammit
 
-from .. import limits
-from ..errors import InputError
+from ..utils import limits
+from ..utils.errors import InputError
 from .cells import HEAD_ROWS, LABEL_NAMES, MISSING, NUMBER, Cells
 
 

@@ -1,4 +1,4 @@
-"""The back ends of `rule.epoch`, and the choice between them. Only `auto` ever falls back."""
+"""The back ends of the rule, and the choice between them. Only `auto` ever falls back."""
 
 import os
 from collections.abc import Callable
@@ -8,22 +8,20 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .. import rule
-from ..errors import InputError
 from ..model import straight_through
+from ..rule import Rule, State
 from ..settings import Settings, check_device
-from . import cpu
-from .scoring import best_unit, scores
+from ..utils.arrays import CPU
+from ..utils.errors import InputError
+from . import cpu, eager
+from .eager import Examples
 
-__all__ = ["CPU", "best_unit", "choose_backend", "choose_device", "scores"]
-
-EpochFunction = Callable[[rule.Examples, Tensor, rule.Units, rule.Rule], Tensor]
-CPU = torch.device("cpu")
+__all__ = ["Backend", "Examples", "choose_backend", "choose_device"]
 
 
 class Backend(NamedTuple):
     name: str
-    epoch: EpochFunction
+    epoch: Callable[[Examples, Tensor, Tensor, State, Rule], Tensor] = eager.epoch
     note: str = ""  # why `auto` did not get the fastest one
 
 
@@ -42,9 +40,9 @@ def choose_device(name: str, *, prefer_gpu: bool = True) -> torch.device:
 def choose_backend(settings: Settings, device: torch.device) -> Backend:
     name = settings.backend
     if settings.update == "straight-through":
-        return Backend("torch", partial(rule.epoch, update=straight_through))
+        return Backend("torch", partial(eager.epoch, update=straight_through))
     if name == "torch" or (name == "auto" and device.type not in ("cpu", "cuda")):
-        return Backend("torch", rule.epoch)
+        return Backend("torch")
     if name == "numba" or (name == "auto" and device.type == "cpu"):
         if device.type != "cpu":
             raise InputError(f"the numba back end runs on the CPU, not on {device}")
@@ -55,7 +53,7 @@ def choose_backend(settings: Settings, device: torch.device) -> Backend:
         return Backend("triton", cuda.epoch)
     if name == "triton":
         raise InputError(f"the triton back end cannot run: {obstacle}")
-    return Backend("torch", rule.epoch, f"Using the slower torch back end: {obstacle}.")
+    return Backend("torch", eager.epoch, f"Using the slower torch back end: {obstacle}.")
 
 
 @cache

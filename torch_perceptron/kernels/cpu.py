@@ -1,4 +1,4 @@
-"""`rule.epoch` for the CPU, in Numba.
+"""`eager.epoch` for the CPU, in Numba.
 
 Each row is read once and scored by the units that want it. Errors are noted, and applied when the
 batch is full, so a row that is right costs nothing more. Threads share out the units.
@@ -13,8 +13,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..jit import compiled, inlined, spread
-from ..rule import Examples, Rule, Units
+from ..rule import Rule, State
+from .eager import Examples
+from .jit import compiled, inlined, parallel_for
 from .simd import dots, score_row
 
 ROOMY = 32767 - 255  # an int16 weight up to this can take one more byte
@@ -22,7 +23,7 @@ CARRY = 32768
 BYTES_AHEAD = 8192  # shuffled rows come from far away: ask for them this early
 
 # What a unit keeps track of during an epoch, side by side in one cache line.
-BOOK = np.dtype(
+UNIT_STATE = np.dtype(
     [
         ("bias_term", np.float64),  # the bias's part of every score
         ("updates", np.int64),
@@ -36,27 +37,35 @@ ENTRY = np.dtype([("row", np.uint32), ("label", np.uint32), ("place", np.uint32)
 NOTE = np.dtype([("unit", np.uint64), ("row", np.uint32), ("error", np.float64)], align=True)
 
 
-def epoch(examples: Examples, order: Tensor, units: Units, rule: Rule) -> Tensor:
+def epoch(examples: Examples, order: Tensor, signs: Tensor, state: State, rule: Rule) -> Tensor:
     x, labels, rows = examples.x.numpy(), examples.labels.numpy(), order.numpy()
-    importance = None if examples.importance is None else examples.importance.numpy()
-    signs, weights = units.signs.numpy(), units.weights.numpy()
-    lag = None if units.lag is None else units.lag.numpy()
-    tally = np.empty((len(weights), 2))
-    adds_bytes = x.dtype == np.uint8 and importance is None and not rule.sigmoid
+    sample_weight = None if examples.sample_weight is None else examples.sample_weight.numpy()
+    class_signs, weights = signs.numpy(), state.weights.numpy()
+    correction = None if state.correction is None else state.correction.numpy()
+    stats = np.empty((len(weights), 2))
+    adds_bytes = x.dtype == np.uint8 and sample_weight is None and not rule.sigmoid
 
     def train(part: slice) -> None:
-        mine = (signs[:, part].copy(), weights[part], float(units.steps))
-        job = (x, labels, importance, rows, mine, None if lag is None else lag[part], tuple(rule))
+        mine = (class_signs[:, part].copy(), weights[part], float(state.steps))
+        job = (
+            x,
+            labels,
+            sample_weight,
+            rows,
+            mine,
+            None if correction is None else correction[part],
+            rule,
+        )
         narrow = _narrow(weights[part], len(rows)) if adds_bytes else None
         if narrow is None:
-            tally[part] = _epoch(weights[part], *job)
+            stats[part] = _epoch(weights[part], *job)
         else:
-            tally[part] = _epoch(narrow, *job)
+            stats[part] = _epoch(narrow, *job)
             _widen(narrow, weights[part])
 
-    units_per_row = int(np.count_nonzero(signs[0]))
-    spread(train, len(weights), len(rows) * units_per_row * (x.shape[1] + 100))
-    return torch.from_numpy(tally)
+    units_per_row = int(np.count_nonzero(class_signs[0]))
+    parallel_for(train, len(weights), len(rows) * units_per_row * (x.shape[1] + 100))
+    return torch.from_numpy(stats)
 
 
 @compiled
@@ -64,23 +73,23 @@ def _epoch(
     w: np.ndarray,  # the weights to work on: the units' own, or their narrow form
     x: np.ndarray,
     labels: np.ndarray,
-    importance: np.ndarray | None,
+    sample_weight: np.ndarray | None,
     order: np.ndarray,
     units: Any,
-    lag: np.ndarray | None,
-    rule: Any,
+    correction: np.ndarray | None,
+    rule: Rule,
 ) -> np.ndarray:
     signs, weights, first_step = units
-    batch_size, margin, bias_input, sigmoid, gain = rule
+    batch_size, margin, bias_input = rule.batch_size, rule.margin, rule.bias_input
     count, features = len(weights), x.shape[1]
     narrow = w.itemsize == 2
     wanted_by, wanted_count = _units_by_class(signs)
-    scores, books = np.empty(count), np.zeros(count, BOOK)
+    scores, states = np.empty(count), np.zeros(count, UNIT_STATE)
     notes = np.empty(min(batch_size, len(order)) * wanted_count.max(), NOTE)
     for unit in range(count):
-        books[unit].bias_term = weights[unit, features] * bias_input
-        books[unit].reach = ROOMY
-        books[unit].carried = narrow and _largest(w, count + unit) > 0
+        states[unit].bias_term = weights[unit, features] * bias_input
+        states[unit].reach = ROOMY
+        states[unit].carried = narrow and _largest(w, count + unit) > 0
 
     queue, queued = _queue(order, labels, wanted_count)
     ahead = np.uint64(min(16, 1 + BYTES_AHEAD // (features * x.itemsize)))
@@ -92,24 +101,24 @@ def _epoch(
         score_row(w, wanted_by[label], wanted_count[label], x, row, later, scores)
         for k in range(wanted_count[label]):
             unit = wanted_by[label, k]
-            book, sign = books[unit], float(signs[label, unit])
-            score = scores[k] + book.bias_term
-            if narrow and book.carried:
+            state, sign = states[unit], float(signs[label, unit])
+            score = scores[k] + state.bias_term
+            if narrow and state.carried:
                 score += CARRY * dots(w, (count + np.int64(unit),), x, row, later)[0]
             error = 0.0
-            if sigmoid:
-                error = (sign + 1) / 2 - 1 / (1 + math.exp(-gain * score))
-                book.squared_error += error * error
+            if rule.sigmoid:
+                error = (sign + 1) / 2 - 1 / (1 + math.exp(-rule.gain * score))
+                state.squared_error += error * error
             elif not sign * score > margin:
                 error = sign
-                book.squared_error += not sign * score > 0
-            if importance is not None:
-                error *= importance[row]
+                state.squared_error += not sign * score > 0
+            if sample_weight is not None:
+                error *= sample_weight[row]
             if error != 0:
                 note = notes[noted]
                 note.unit, note.row, note.error = unit, row, error
                 noted += 1
-                book.updates += 1
+                state.updates += 1
 
         if noted == 0:
             continue
@@ -119,25 +128,25 @@ def _epoch(
         step = first_step + batch
         for k in range(noted):
             unit, row, error = notes[k].unit, notes[k].row, notes[k].error
-            book = books[unit]
+            state = states[unit]
             _add_row(w, unit, error, x, row)
             weights[unit, features] += error * bias_input
-            book.bias_term = weights[unit, features] * bias_input
-            if lag is not None:
-                _add_row(lag, unit, step * error, x, row)
-                lag[unit, features] += step * error * bias_input
-            book.reach += 255
-            if narrow and book.reach > ROOMY:
-                book.reach = _largest(w, unit)
-                if book.reach > ROOMY:
+            state.bias_term = weights[unit, features] * bias_input
+            if correction is not None:
+                _add_row(correction, unit, step * error, x, row)
+                correction[unit, features] += step * error * bias_input
+            state.reach += 255
+            if narrow and state.reach > ROOMY:
+                state.reach = _largest(w, unit)
+                if state.reach > ROOMY:
                     _carry(w, unit, count + np.int64(unit))
-                    book.carried = True
+                    state.carried = True
         noted = 0
 
-    tally = np.empty((count, 2))
+    stats = np.empty((count, 2))
     for unit in range(count):
-        tally[unit, 0], tally[unit, 1] = books[unit].updates, books[unit].squared_error
-    return tally
+        stats[unit, 0], stats[unit, 1] = states[unit].updates, states[unit].squared_error
+    return stats
 
 
 @compiled

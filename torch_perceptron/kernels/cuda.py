@@ -1,4 +1,4 @@
-"""`rule.epoch` for CUDA, in Triton: one launch per epoch, and one program per unit.
+"""`eager.epoch` for CUDA, in Triton: one launch per epoch, and one program per unit.
 
 A program queues up its own rows and scores them a tile at a time, on the bet that the weights will
 not change. At the first error it finishes that batch, updates, and goes on from the batch's end.
@@ -13,7 +13,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from ..rule import Examples, Rule, Units
+from ..rule import Rule, State
+from .eager import Examples
 
 # A program has a multiprocessor to itself, so its threads may take all the registers. Fused
 # multiply-adds would let the lanes of one sum round differently, and disagree about a near-tie.
@@ -22,37 +23,39 @@ QUEUE_BLOCK = 1024
 QUEUED_AT_ONCE = 2**26  # units × rows; more than this takes several launches
 
 
-def epoch(examples: Examples, order: Tensor, units: Units, rule: Rule) -> Tensor:
-    count = len(units.weights)
-    batches, tally = max(1, QUEUED_AT_ONCE // (count * rule.batch_size)), 0
+def epoch(examples: Examples, order: Tensor, signs: Tensor, state: State, rule: Rule) -> Tensor:
+    count = len(state.weights)
+    batches, stats = max(1, QUEUED_AT_ONCE // (count * rule.batch_size)), 0
     # Triton launches on the current device's current stream, wherever the tensors are.
     with torch.cuda.device(order.device) if order.is_cuda else nullcontext():
         for piece in order.split(batches * rule.batch_size):
-            arguments = launch_arguments(examples, piece, units, rule)
+            arguments = launch_arguments(examples, piece, signs, state, rule)
             _epoch[(count,)](**arguments, **LAUNCH)
-            tally, units = tally + arguments["tally"], units._replace(steps=units.steps + batches)
-    return cast(Tensor, tally)
+            stats, state = stats + arguments["stats"], state._replace(steps=state.steps + batches)
+    return cast(Tensor, stats)
 
 
-def launch_arguments(examples: Examples, order: Tensor, units: Units, rule: Rule) -> dict[str, Any]:
-    count, features = len(units.weights), examples.x.shape[1]
+def launch_arguments(
+    examples: Examples, order: Tensor, signs: Tensor, state: State, rule: Rule
+) -> dict[str, Any]:
+    count, features = len(state.weights), examples.x.shape[1]
     columns = min(max(triton.next_power_of_2(features), 16), 512)
     # What fits the registers. Rows whose width is no multiple of 16 cannot be read as vectors.
     light = features % 16 == 0 and examples.x.dtype != torch.float64
     tile_rows = 32 if columns <= 64 else 16 if light else 8
     batch_size = max(1, min(rule.batch_size, len(order)))
-    selective = not bool(units.signs.all())
+    selective = not bool(signs.all())
     return {
         **examples._asdict(),
-        "signs": units.signs,
-        "weights": units.weights,
-        "lag": units.lag,
+        "signs": signs,
+        "weights": state.weights,
+        "correction": state.correction,
         "order": order,
         # A Python float would reach the kernel as float32.
-        "numbers": units.weights.new_tensor([rule.margin, rule.bias_input, rule.gain, units.steps]),
+        "numbers": state.weights.new_tensor([rule.margin, rule.bias_input, rule.gain, state.steps]),
         "queues": order.new_empty(count, len(order), dtype=torch.int32) if selective else None,
-        "errors": units.weights.new_empty(count, batch_size + tile_rows),
-        "tally": units.weights.new_empty(count, 2),
+        "errors": state.weights.new_empty(count, batch_size + tile_rows),
+        "stats": state.weights.new_empty(count, 2),
         "rows": len(order),
         "units": count,
         "batch_size": batch_size,
@@ -68,15 +71,15 @@ def launch_arguments(examples: Examples, order: Tensor, units: Units, rule: Rule
 def _epoch(
     x: tl.tensor,
     labels: tl.tensor,
-    importance: tl.tensor,
+    sample_weight: tl.tensor,
     signs: tl.tensor,
     weights: tl.tensor,
-    lag: tl.tensor,
+    correction: tl.tensor,
     order: tl.tensor,
     numbers: tl.tensor,
     queues: tl.tensor,  # [units, rows] scratch; None if every unit takes every row
     errors: tl.tensor,  # [units, batch_size + ROWS] scratch
-    tally: tl.tensor,
+    stats: tl.tensor,
     rows: tl.tensor,
     units: tl.tensor,
     batch_size: tl.tensor,
@@ -92,10 +95,10 @@ def _epoch(
     signs += unit
     errors += unit * (batch_size + ROWS)
     weights += unit * (features + 1)
-    bias, bias_lag = tl.load(weights + features), tl.zeros((), tl.float64)
-    if lag is not None:
-        lag += unit * (features + 1)
-        bias_lag = tl.load(lag + features)
+    bias, bias_correction = tl.load(weights + features), tl.zeros((), tl.float64)
+    if correction is not None:
+        correction += unit * (features + 1)
+        bias_correction = tl.load(correction + features)
     count = rows
     if queues is not None:
         queues += unit * rows
@@ -119,8 +122,8 @@ def _epoch(
         else:
             error = tl.where(sign * score > margin, 0.0, sign)
             loss = tl.where(sign * score > 0, 0.0, sign * sign)
-        if importance is not None:
-            error *= tl.load(importance + row)
+        if sample_weight is not None:
+            error *= tl.load(sample_weight + row)
 
         first_error = tl.minimum(first_error, tl.min(tl.where(live & (error != 0), place, rows)))
         end = first_error + tl.minimum(batch_size - first_error % batch_size, rows - first_error)
@@ -137,12 +140,23 @@ def _epoch(
             step = first_step + (first_error // batch_size).to(tl.float64)
             tl.debug_barrier()  # all threads see the errors, and have finished with the weights
             _update(
-                weights, lag, step, x, order, queues, errors, start, tile, features, ROWS, COLUMNS
+                weights,
+                correction,
+                step,
+                x,
+                order,
+                queues,
+                errors,
+                start,
+                tile,
+                features,
+                ROWS,
+                COLUMNS,
             )
             tl.debug_barrier()
             change = tl.sum(error_sum) * bias_input
             bias += change
-            bias_lag += step * change
+            bias_correction += step * change
             error_sum = tl.zeros((ROWS,), tl.float64)
             first_error, end = rows, rows
         start = tl.where(
@@ -150,10 +164,10 @@ def _epoch(
         )  # tiles with no error need no second look
 
     tl.store(weights + features, bias)
-    if lag is not None:
-        tl.store(lag + features, bias_lag)
-    tl.store(tally + 2 * unit, tl.sum(updates).to(tl.float64))
-    tl.store(tally + 2 * unit + 1, tl.sum(squared_error))
+    if correction is not None:
+        tl.store(correction + features, bias_correction)
+    tl.store(stats + 2 * unit, tl.sum(updates).to(tl.float64))
+    tl.store(stats + 2 * unit + 1, tl.sum(squared_error))
 
 
 @triton.jit
@@ -216,7 +230,7 @@ def _score(
 @triton.jit
 def _update(
     weights: tl.tensor,
-    lag: tl.tensor,
+    correction: tl.tensor,
     step: tl.tensor,
     x: tl.tensor,
     order: tl.tensor,
@@ -241,8 +255,10 @@ def _update(
             tile += ROWS
         inside = column < features
         tl.store(weights + column, tl.load(weights + column, inside) + change, inside)
-        if lag is not None:
-            tl.store(lag + column, tl.load(lag + column, inside) + step * change, inside)
+        if correction is not None:
+            tl.store(
+                correction + column, tl.load(correction + column, inside) + step * change, inside
+            )
         first += COLUMNS
 
 
@@ -254,4 +270,4 @@ def try_launch(device: torch.device) -> None:
         Examples(weights.new_ones(1, 1), index),
         index.new_ones(1, 1, dtype=torch.int8),
     )
-    epoch(examples, index, Units(signs, weights), Rule())
+    epoch(examples, index, signs, State(weights), Rule())

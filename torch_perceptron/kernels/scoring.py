@@ -6,13 +6,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..feed import Array, as_rows
-from ..jit import compiled, spread
+from ..utils.arrays import Array, as_rows
+from ..utils.errors import InputError
+from .jit import compiled, parallel_for
 from .simd import score_row
 
 AT_ONCE = 2**25  # values; a block may need converting to float64
 DIGITS, BASE = 3, 2.0**15  # as three int16 digits, weights keep 44 bits of the unit's largest
 ROWS_TO_REPAY_DIGITS = 32
+ROWS_TO_REPAY_ESTIMATES = 256
 
 
 def scores(x: Array, weight: Array) -> np.ndarray:
@@ -31,10 +33,13 @@ def scores(x: Array, weight: Array) -> np.ndarray:
     return _on_all_cores(rows, w, np.ones((len(w), 1)))
 
 
-def best_unit(x: np.ndarray, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
-    """(scores + bias).argmax(1) for bytes. The first digit decides most rows; the rest get all."""
+def best_unit(x: Array, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
+    """(scores + bias).argmax(1). Rough scores settle most rows; close calls are scored in full."""
+    x = as_rows(x)
+    if not x.is_cpu or x.dtype != torch.uint8 or len(x) < ROWS_TO_REPAY_ESTIMATES:
+        return (scores(x, weight) + bias).argmax(1)
     digit, worth = _as_digits(np.ascontiguousarray(weight, np.float64), 1)
-    rough = _on_all_cores(as_rows(x).numpy(), digit, worth)
+    rough = _on_all_cores(x.numpy(), digit, worth)
     # Two scores are each off by at most half a digit's worth, times the sum of the bytes.
     best, close = _best_by(rough, bias, worth.max() * 255 * x.shape[1])
     if close.any():
@@ -42,9 +47,38 @@ def best_unit(x: np.ndarray, weight: np.ndarray, bias: np.ndarray) -> np.ndarray
     return best
 
 
+def check_finite(x: Array, source: object) -> None:
+    if not (x.is_floating_point() if isinstance(x, Tensor) else x.dtype.kind == "f"):
+        return
+    # 0 · x is 0 unless x is infinite or NaN, and scoring is the fastest pass over x that there is.
+    if len(bad := np.flatnonzero(scores(x, np.zeros((1, x.shape[1]))))):
+        values = as_rows(x[bad[0]]).cpu().numpy()
+        column = np.flatnonzero(~np.isfinite(values))[0]
+        value = "NaN" if np.isnan(values[column]) else "infinity"
+        raise InputError(f"{source} contains {value} in row {bad[0] + 1}, column {column + 1}")
+
+
+@compiled
+def vote(scores: np.ndarray, classes: int) -> np.ndarray:
+    """`ClassMap.decision` for one-vs-one."""
+    votes, sums = np.zeros((len(scores), classes)), np.zeros((len(scores), classes))
+    for row in range(len(scores)):
+        unit = 0
+        for negative in range(classes):
+            for positive in range(negative + 1, classes):
+                score = scores[row, unit]
+                votes[row, positive if score > 0 else negative] += 1
+                sums[row, positive] += score
+                sums[row, negative] -= score
+                unit += 1
+    return votes + sums / (3 * (np.abs(sums) + 1))
+
+
 def _on_all_cores(rows: np.ndarray, w: np.ndarray, worth: np.ndarray) -> np.ndarray:
     out = np.empty((len(rows), len(worth)))
-    spread(lambda part: _scores(rows[part], w, worth, out[part]), len(rows), len(rows) * w.size)
+    parallel_for(
+        lambda part: _scores(rows[part], w, worth, out[part]), len(rows), len(rows) * w.size
+    )
     return out
 
 

@@ -12,7 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from ..jit import inlined
+from .jit import inlined
 
 LANES = 8  # partial sums per unit
 # An int32 lane takes two products of at most 32767 · 255 per pass, so 128 passes cannot overflow.

@@ -1,1 +1,1 @@
-"""What people see: the terminal, TensorBoard and the pictures. Each consumes the epoch records."""
+"""What people see: the terminal, TensorBoard and the pictures. It only reads snapshots."""

@@ -1,148 +1,32 @@
-"""Charts of a model whose features are not an image."""
+"""Bars, points, lines and the confusion matrix. A frame takes a millisecond or two in Pillow."""
 
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+import colorsys
+from collections.abc import Sequence
 
-import matplotlib
 import numpy as np
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.colors import ListedColormap
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 from PIL import Image, ImageDraw
 
-from ..job import Job
-from ..metrics import Evaluation
-from ..mlp import MLP
-from ..order import sample
-from ..training import Parameters
 from . import drawing as draw
-from .pictures import Frame, class_weights, legend
 
-MOST_BARS, MOST_PANELS, MOST_POINTS = 30, 10, 1000
-BLUE, RED = (tuple(channel / 255 for channel in colour) for colour in (draw.BLUE, draw.RED))
-
-
-@contextmanager
-def _figure(width: float, height: float) -> Iterator[Figure]:
-    # Users' names are text: no $maths$, and a letter that the font lacks is no cause for a warning.
-    style: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
-    with matplotlib.rc_context(style), warnings.catch_warnings(action="ignore"):
-        figure = Figure((width, height), dpi=90)
-        # Fixed margins: an automatic layout would triple the time that a frame takes.
-        figure.subplots_adjust(left=0.16, right=0.96, bottom=0.2, top=0.9)
-        yield figure
+MOST_CONFUSED = 50  # classes in a confusion matrix that still has numbers
+MOST_IN_LEGEND = 30
+FINE = 2  # lines and dots are drawn this much larger, then reduced, which smooths them
 
 
-def _render(figure: Figure) -> Image.Image:
-    canvas = FigureCanvasAgg(figure)
-    canvas.draw()
-    return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+def colour_of(index: int) -> tuple[int, ...]:
+    """Blue, red, and then hues a golden angle apart."""
+    if index < 2:
+        return (draw.BLUE, draw.RED)[index]
+    shade = colorsys.hsv_to_rgb((0.33 + 0.382 * (index - 2)) % 1, 0.85, (0.6, 0.9, 0.4)[index % 3])
+    return tuple(round(255 * channel) for channel in shade)
 
 
-def _short(name: object) -> str:
-    return str(name) if len(str(name)) <= 28 else str(name)[:27] + "…"
+def names(words: Sequence[str]) -> Image.Image:
+    width = min(260, max(draw.width_of(word, 13) for word in words) + 4)
+    return draw.column([draw.text(word, width, size=13) for word in words], gap=0)
 
 
-class TableViews:
-    """Weights as labelled bars and, with two features, the decision boundary."""
-
-    def __init__(self, job: Job) -> None:
-        self.job, self.model = job, job.model
-        self.names = [_short(name) for name in job.model.layout.feature_names]
-        self.has_boundary = job.model.layout.width == 2
-
-    def weights(self, parameters: Parameters, when: str) -> Image.Image:
-        titles, weights, names = self._largest(parameters, parameters)
-        width = 340 if len(titles) == 1 else 190
-        panels = [draw.captioned(_bars(w, width), t) for t, w in zip(titles, weights, strict=True)]
-        rows = [[_names(names), *panels[at : at + 5]] for at in range(0, len(panels), 5)]
-        scaled = " of standardised features" * self.job.dataset.standardize
-        return draw.titled(draw.grid(rows), f"Weights{scaled}, {when}", legend(self.model))
-
-    def boundary(self, parameters: Parameters, when: str) -> Image.Image:
-        with _figure(5, 4.6) as figure:
-            panel = figure.subplots()
-            self._draw_boundary(panel, parameters, 200)
-            panel.set(
-                xlabel=self.names[0], ylabel=self.names[1], title=f"Decision boundary, {when}"
-            )
-            if self.model.code.classes <= 10:
-                labels = list(map(_short, self.model.classes))
-                dots = panel.collections[-len(labels) :]
-                figure.legend(dots, labels, loc="lower center", ncols=5, frameon=False, fontsize=8)
-            return _render(figure)
-
-    def filmstrip(self, frames: Sequence[Frame]) -> Image.Image:
-        if self.has_boundary:
-            tiles = []
-            for epoch, parameters in frames:
-                with _figure(2, 2) as figure:
-                    panel = figure.add_axes((0, 0, 1, 1))
-                    panel.set_axis_off()
-                    self._draw_boundary(panel, parameters, 180)
-                    tiles.append(draw.captioned(_render(figure), f"epoch {epoch}"))
-            return draw.titled(draw.wrapped(tiles, 6), "Decision boundary by epoch")
-        tiles = []
-        for epoch, parameters in frames:
-            titles, weights, names = self._largest(parameters, frames[-1][1])
-            tiles.append(draw.captioned(_bars(weights[0], 150), f"epoch {epoch}"))
-        rows = [[_names(names), *tiles[at : at + 6]] for at in range(0, len(tiles), 6)]
-        return draw.titled(draw.grid(rows), f"Weights of {titles[0]} by epoch", legend(self.model))
-
-    def extras(
-        self, parameters: Parameters, scored: Evaluation, converged: Sequence[bool]
-    ) -> dict[str, Image.Image]:
-        return {"boundary": self.boundary(parameters, "final")} if self.has_boundary else {}
-
-    def _largest(
-        self, parameters: Parameters, judge: Parameters
-    ) -> tuple[list[str], np.ndarray, list[str]]:
-        """Titles, values [panels, bars] and names, of the features that matter most in `judge`."""
-        titles, weights = class_weights(self.model, parameters)
-        sizes = np.abs(class_weights(self.model, judge)[1][:MOST_PANELS]).max(0)
-        shown = np.sort(np.argsort(-sizes, kind="stable")[:MOST_BARS])
-        values, names = weights[:MOST_PANELS, shown], [self.names[feature] for feature in shown]
-        if self.job.settings.bias and not isinstance(self.model.head, MLP):
-            _, bias = class_weights(self.model, {"weight": parameters["bias"][:, None]})
-            values, names = np.hstack([values, bias[:MOST_PANELS]]), [*names, "(bias)"]
-        return titles[:MOST_PANELS], values, names
-
-    def _draw_boundary(self, panel: Any, parameters: Parameters, resolution: int) -> None:
-        split, code = self.job.train_split, self.model.code
-        rows = sample(split.rows, MOST_POINTS)
-        points, labels = np.asarray(split.x[rows], float), split.labels[rows]
-        room = 0.15 * np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1)
-        low, high = points.min(0) - room, points.max(0) + room
-        across, up = np.meshgrid(*np.linspace(low, high, resolution).T)
-        with self.job.trying(parameters):
-            blocks = self.model.scores(np.stack([across.ravel(), up.ravel()], 1))
-            regions = np.concatenate([code.predict(block) for block in blocks]).reshape(up.shape)
-
-        palette: Any = [BLUE, RED, *matplotlib.colormaps["Dark2"](range(8))[:, :3]]
-        panel.imshow(
-            regions % 10,
-            cmap=ListedColormap(palette),
-            vmin=-0.5,
-            vmax=9.5,
-            alpha=0.2,
-            origin="lower",
-            extent=(low[0], high[0], low[1], high[1]),
-            aspect="auto",
-        )
-        size = 60 if len(points) < 20 else 12
-        for index in range(min(code.classes, 10)):
-            panel.scatter(*points[labels % 10 == index].T, size, color=palette[index])
-
-
-def _names(names: Sequence[str]) -> Image.Image:
-    width = int(max(map(draw.font(13).getlength, names))) + 4
-    return draw.column([draw.text(name, width, size=13) for name in ["", *names]], gap=0)
-
-
-def _bars(values: np.ndarray, width: int) -> Image.Image:
+def bars(values: np.ndarray, width: int) -> Image.Image:
     picture = Image.new("RGB", (width, draw.LINE * len(values)), (247, 247, 247))
     pen, middle = ImageDraw.Draw(picture), width // 2
     lengths = (middle - 3) * values / (np.abs(values).max() or 1)
@@ -155,11 +39,105 @@ def _bars(values: np.ndarray, width: int) -> Image.Image:
     return picture
 
 
+class Plane:
+    """Points [rows, 2] with their classes, over the regions that a model gives each class."""
+
+    def __init__(self, points: np.ndarray, labels: np.ndarray) -> None:
+        known = ~np.isnan(points).any(1)
+        self.points, self.labels = points[known], labels[known]
+        low, high = np.nanmin(points, 0), np.nanmax(points, 0)
+        room = 0.15 * np.where(high > low, high - low, 1)
+        self.low, self.high = low - room, high + room
+        self._dots: dict[int, Image.Image] = {}
+
+    def grid(self, side: int) -> np.ndarray:
+        """[side², 2], row by row from the top."""
+        across, up = (self.low + (np.arange(side)[:, None] + 0.5) / side * (self.high - self.low)).T
+        return np.stack(np.meshgrid(across, up[::-1]), -1).reshape(-1, 2)
+
+    def picture(self, logits: np.ndarray, side: int) -> Image.Image:
+        """`logits` [classes, rows, columns] are on the grid. They are enlarged, not the regions."""
+        logits = (logits / (np.abs(logits).max() or 1)).astype(np.float32)
+        best, regions = np.full((side, side), -np.inf), np.zeros((side, side), np.uint8)
+        for index, logit in enumerate(logits):
+            large = np.asarray(
+                Image.fromarray(logit).resize((side, side), Image.Resampling.BILINEAR)
+            )
+            regions[large > best], best = index % 255, np.maximum(best, large)
+        picture = Image.fromarray(regions)
+        tints = [204 + c // 5 for index in range(min(255, len(logits))) for c in colour_of(index)]
+        picture.putpalette(tints if logits.any() else [247] * 3)  # zero weights draw no line
+        picture = picture.convert("RGB")
+        if side not in self._dots:
+            self._dots[side] = self._draw_dots(side)
+        picture.paste(self._dots[side], mask=self._dots[side])
+        return picture
+
+    def chart(self, logits: np.ndarray, axes: Sequence[str], classes: Sequence[str]) -> Image.Image:
+        page = with_axes(self.picture(logits, 360), self.low, self.high, axes)
+        shown = classes[:MOST_IN_LEGEND]
+        width = min(200, max(draw.width_of(f"● {name}") for name in shown) + 8)
+        key = [draw.text(f"● {name}", width, colour_of(at)) for at, name in enumerate(shown)]
+        return draw.column([page, draw.wrapped(key, page.width // width)])
+
+    def _draw_dots(self, side: int) -> Image.Image:
+        layer = Image.new("RGBA", (FINE * side,) * 2)
+        pen, radius = ImageDraw.Draw(layer), FINE * side / (40 if len(self.points) < 20 else 110)
+        places = FINE * side * (self.points - self.low) / (self.high - self.low)
+        for (x, y), label in zip(places, self.labels, strict=True):
+            pen.circle((x, FINE * side - y), radius, colour_of(int(label)))
+        return layer.reduce(FINE)
+
+
+def with_axes(
+    plot: Image.Image, low: np.ndarray, high: np.ndarray, titles: Sequence[str], least: float = 0
+) -> Image.Image:
+    """`plot` spans low to high, each (x, y). Ticks are round numbers, at `least` this far apart."""
+    left, top = 56, 8
+    page = Image.new("RGB", (left + plot.width + 16, top + plot.height + 22), "white")
+    page.paste(plot, (left, top))
+    pen, bottom = ImageDraw.Draw(page), top + plot.height
+    pen.line([(left, top), (left, bottom), (left + plot.width, bottom)], "grey")
+    for axis in (0, 1):
+        span = high[axis] - low[axis]
+        steps = np.array([1, 2, 5, 10]) * 10.0 ** np.floor(np.log10(span / 6))
+        step = max(least, steps[steps >= span / 6][0])
+        for tick in np.arange(np.ceil(low[axis] / step), high[axis] // step + 1) * step:
+            at, label = (tick - low[axis]) / span * plot.size[axis], f"{tick + 0:.6g}"
+            place = (left - 5, bottom - at) if axis else (left + at, bottom + 5)
+            pen.text(place, label, draw.INK, draw.font(12), "rm" if axis else "mt")
+    upright = draw.text(titles[1], page.height).rotate(90, expand=True)
+    return draw.grid([[upright, page], [None, draw.text(titles[0], page.width)]], gap=0)
+
+
 def updates_per_epoch(updates: Sequence[int]) -> Image.Image:
-    with _figure(5, 3) as figure:
-        panel = figure.subplots(subplot_kw={"xlabel": "epoch", "title": "Updates per epoch"})
-        panel.plot(range(1, len(updates) + 1), updates, marker=".", color=BLUE, clip_on=False)
-        panel.set_ylim(bottom=0)
-        for axis in (panel.xaxis, panel.yaxis):
-            axis.set_major_locator(MaxNLocator(integer=True))
-        return _render(figure)
+    low, high = np.array([0.5, 0]), np.array([len(updates) + 0.5, 1.05 * max(*updates, 1)])
+    low[1] = -0.03 * high[1]
+    size = FINE * np.array([380, 200])
+    points = (np.column_stack([np.arange(len(updates)) + 1, updates]) - low) / (high - low) * size
+    path = [(x, size[1] - y) for x, y in points.tolist()]
+    plot = Image.new("RGB", tuple(size), "white")
+    pen = ImageDraw.Draw(plot)
+    pen.line(path, draw.BLUE, 2 * FINE)
+    for point in path if len(path) <= 50 else ():
+        pen.circle(point, 3 * FINE, draw.BLUE)
+    page = with_axes(plot.reduce(FINE), low, high, ("epoch", "updates"), least=1)
+    return draw.titled(page, "Updates per epoch")
+
+
+def confusion_matrix(classes: Sequence[object], counts: np.ndarray, rows: str) -> Image.Image:
+    title = (f"Confusion matrix of the {rows} rows", "Rows are true classes, columns predictions.")
+    shade = -np.sqrt(counts / counts.sum(1, keepdims=True).clip(1))  # so small errors still show
+    if len(classes) > MOST_CONFUSED:
+        return draw.titled(draw.enlarged(draw.colours(shade, 1), 1000), *title)
+    longest = max(draw.width_of(label, 12) for label in classes)
+    width, height = (120, 80) if len(classes) <= 3 else (int(np.clip(longest + 6, 48, 80)), 36)
+    cells = draw.colours(shade, 1).resize((width * len(classes), height * len(classes)), 0)
+    pen = ImageDraw.Draw(cells)
+    for true, said in np.argwhere(counts):
+        colour = "white" if shade[true, said] < -0.7 else draw.INK
+        centre = ((said + 0.5) * width, (true + 0.5) * height)
+        pen.text(centre, str(counts[true, said]), colour, draw.font(13), "mm")
+    top = draw.grid([[draw.text(label, width, size=12) for label in classes]], gap=0)
+    side = draw.column([draw.text(label, width, size=12) for label in classes], height - draw.LINE)
+    return draw.titled(draw.grid([[None, top], [side, cells]]), *title)

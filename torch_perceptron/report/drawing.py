@@ -12,6 +12,8 @@ BLUE, RED, INK = (33, 102, 172), (178, 24, 43), (40, 40, 40)
 DIVERGING = np.array([BLUE, (120, 178, 215), (247, 247, 247), (240, 150, 120), RED])
 GAP, LINE = 6, 20  # pixels between tiles, and per line of text
 
+Grid = list[list[Image.Image | None]]
+
 
 @cache
 def font(size: int = 14) -> ImageFont.FreeTypeFont:
@@ -38,13 +40,20 @@ def enlarged(picture: Image.Image, side: int) -> Image.Image:
 
 
 def heatmap(values: np.ndarray, side: int) -> Image.Image:
-    """Of [height, width], or of [height, width, colours] summed over the colours."""
-    return enlarged(colours(values.sum(2) if values.ndim == 3 else values), side)
+    return enlarged(colours(values), side)
+
+
+def width_of(words: object, size: int = 14) -> int:
+    return int(font(size).getlength(_one_line(words))) + 1
+
+
+def _one_line(words: object) -> str:
+    return " ".join(str(words).split())[:200]
 
 
 def text(words: object, width: int, colour: tuple[int, ...] = INK, size: int = 14) -> Image.Image:
     """One centred line, shortened to fit."""
-    line = " ".join(str(words).split())[:200]
+    line = _one_line(words)
     while len(line) > 1 and font(size).getlength(line) > width:
         line = line[:-2] + "…"
     picture = Image.new("RGB", (width, LINE), "white")
@@ -57,7 +66,7 @@ def captioned(picture: Image.Image, words: object, size: int = 13) -> Image.Imag
 
 
 def titled(picture: Image.Image, *lines: str) -> Image.Image:
-    width = max(picture.width, *(int(font().getlength(line)) + 1 for line in lines))
+    width = max(picture.width, *map(width_of, lines))
     page = column([*(text(line, min(width, 1200)) for line in lines), picture], gap=2)
     framed = Image.new("RGB", (page.width + 2 * GAP, page.height + 2 * GAP), "white")
     framed.paste(page, (GAP, GAP))

@@ -1,0 +1,160 @@
+import itertools
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image, ImageDraw, ImageOps
+
+from tests.drawings import KINDS, save_drawing
+from torch_perceptron import InputError, load
+from torch_perceptron.data.loading import read_path
+from torch_perceptron.utils import limits
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        lambda x: x,
+        lambda x: x.reshape(-1, 28, 28).astype(np.int64),
+        lambda x: x.reshape(-1, 28, 28, 1).astype(np.float32) / 255,
+        lambda x: x.reshape(-1, 1, 28, 28) / 255,
+    ],
+)
+def test_pixels_in_any_usual_form(tmp_path, sample, digit_model, shape):
+    x, y, test_x, test_y = (part[:200] for part in sample)
+    arrays = {"x_train": shape(x), "y_train": np.eye(10)[y], "x_test": shape(test_x)}
+    np.savez(tmp_path / "keras.npz", **arrays, y_test=test_y[:, None])
+    train, test = read_path(tmp_path / "keras.npz")
+    assert train.schema.image_shape == (28, 28) and train.schema.centred
+    for got, expected in zip(
+        (train.x, train.y, test.x, test.y), (x, y, test_x, test_y), strict=True
+    ):
+        np.testing.assert_array_equal(got, expected)
+    model = load(digit_model)
+    np.testing.assert_array_equal(model.predict(torch.tensor(shape(x))), model.predict(x))
+    assert model.predict(shape(x)[0]).tolist() == [model.predict(x)[0]]
+
+
+def test_npy_labels_beside_the_file_or_in_a_column(tmp_path):
+    x, y = np.random.default_rng(0).normal(size=(9, 3)), np.arange(9) % 3
+    for name, array in {"X_a": x, "y_a": y, "other": x, "both": np.column_stack([x, y])}.items():
+        np.save(tmp_path / name, array)
+    for name, label in [("X_a", None), ("other", "y_a.npy"), ("both", "-1")]:
+        rows, _ = read_path(tmp_path / f"{name}.npy", label=label)
+        assert (rows.x.tolist(), rows.y.tolist()) == (x.tolist(), y.tolist())
+    with pytest.raises(InputError, match="has no labels"):
+        read_path(tmp_path / "other.npy")
+
+
+@pytest.mark.parametrize(
+    "arrays, cause",
+    [
+        ({"data": [[1]]}, "needs arrays X and y"),
+        ({"X": [[1], [2]], "y": [0]}, "has 2 rows"),
+        ({"X": [[1, 2], [3, np.nan]], "y": [0, 1]}, "NaN in row 2, column 2"),
+        ({"X": [[1], [2]], "y": [0.5, 1]}, "not continuous"),
+        ({"X": [["a"], ["b"]], "y": [0, 1]}, "must hold numbers"),
+        ({"X": [[1], [2]], "y": np.array([{}, {}])}, "plain arrays"),
+        ({"X": np.zeros((2, 1_000_001), bool), "y": [0, 1]}, "past the limit"),
+        ({"X": np.zeros((3003, 1)), "y": np.arange(3003) % 1001}, "1,001 classes"),
+    ],
+)
+def test_bad_archives(command, tmp_path, arrays, cause):
+    np.savez(tmp_path / "bad.npz", **arrays)
+    assert command("--dataset", tmp_path / "bad.npz").refused(cause)
+
+
+@pytest.mark.parametrize("name", ["x.npy", "x.npz", "x.parquet", "x.csv.gz"])
+def test_files_that_are_not_what_their_names_say(command, tmp_path, name):
+    (tmp_path / name).write_bytes(b"\x93NUMPY cut short")
+    assert command("--dataset", tmp_path / name).refused(name)
+
+
+def test_a_folder_of_colour_images(command, cli, tmp_path):
+    random = np.random.default_rng(0)
+    for channel, name in enumerate(["red", "green", "blue"]):
+        (tmp_path / "paint" / name).mkdir(parents=True)
+        for number in range(10):
+            pixels = random.integers(90, size=(*random.integers(40, 90, 2), 3), dtype=np.uint8)
+            pixels[5:30, :, channel] += 150
+            Image.fromarray(pixels).save(tmp_path / "paint" / name / f"{number}.JPG")
+    (tmp_path / "paint" / "notes.txt").touch()
+    for options in ("--epochs 3", "--epochs 3 --association --filters 8"):
+        run = command(options, "--dataset", tmp_path / "paint")
+        assert run.results["test"]["accuracy"] == 1 and "notes.txt" in run.out
+        assert cli("predict", run.folder, tmp_path / "paint" / "red").out.count(",red,") == 10
+
+
+@pytest.mark.parametrize("parts", [("train", "val"), ("Training", "Testing")])
+def test_folders_of_splits_are_not_classes(tmp_path, parts):
+    for part, label in itertools.product(parts, "ab"):
+        (tmp_path / part / label).mkdir(parents=True)
+        Image.new("L", (9, 9)).save(tmp_path / part / label / "one.png")
+    assert [rows.y.tolist() for rows in read_path(tmp_path)] == [["a", "b"]] * 2
+
+
+def test_a_label_column_applies_to_the_test_array_too(command, cli, tmp_path):
+    np.save(path := tmp_path / "both.npy", [[0.5, 0], [2.5, 1]])
+    run = command("--label -1 --dataset", path, "--test", path)
+    assert run.results["test"]["accuracy"] == 1
+    assert cli("predict", run.folder, path, "--label", -1).out.count("\n") == 3
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_drawings_are_read_about_as_well_as_the_originals(tmp_path, sample, digit_model, kind):
+    x, y, model, random = (
+        sample[2][:50],
+        sample[3][:50],
+        load(digit_model),
+        np.random.default_rng(0),
+    )
+    for number, pixels in enumerate(x):
+        save_drawing(pixels, kind, tmp_path / f"{number:03}", random)
+    assert np.sum(model.predict(tmp_path) == y) >= np.sum(model.predict(x) == y) - 3
+
+
+def seven(paper, ink, mode="L", width=3):
+    picture = Image.new(mode, (300, 200), paper)
+    ImageDraw.Draw(picture).line([(30, 20), (110, 20), (60, 140)], ink, width)
+    return picture
+
+
+@pytest.mark.parametrize(
+    "picture",
+    [
+        seven(255, 0, width=1),
+        seven(0, 255, width=20),
+        seven(150, 110),
+        ImageOps.expand(seven(255, 0), 2, 0),
+        seven("white", "blue", "RGB").convert("P"),
+        seven((0, 0, 0, 0), (255, 255, 255, 255), "RGBA"),
+        seven(60_000, 9_000, "I").convert("I;16"),
+        seven(255, 0, width=16).crop((28, 10, 120, 142)),
+    ],
+)
+def test_a_drawn_seven_is_prepared_as_mnist_was(cli, tmp_path, digit_model, picture):
+    picture.save(tmp_path / "seven.png")
+    run = cli("predict", digit_model, tmp_path / "seven.png", "--save-inputs", tmp_path)
+    assert run.out.splitlines()[1].split(",")[2] == "7"
+    assert load(digit_model).predict(picture).tolist() == [7]
+    with Image.open(tmp_path / "seven-2.png") as saved:  # the user's own file is not replaced
+        seen = np.asarray(saved)
+    assert np.ptp(np.nonzero(seen)[0]) + 1 == 20 and 40 < seen.sum() / 255 < 130
+    assert np.abs((np.indices((28, 28)) * seen).sum((1, 2)) / seen.sum() - 14).max() <= 1
+
+
+def test_blank_broken_and_huge_images_are_refused(cli, tmp_path, digit_model, monkeypatch):
+    grain = np.random.default_rng(0).normal(180, 8, (400, 400)) + np.linspace(-40, 40, 400)
+    path = tmp_path / "picture.png"
+    blanks = [
+        Image.new("L", (28, 28)),
+        Image.new("RGBA", (90, 1)),
+        Image.fromarray(grain.astype("u1")),
+    ]
+    for blank in blanks:
+        blank.save(path)
+        assert cli("predict", digit_model, path).refused("picture.png is blank")
+    path.write_bytes(path.read_bytes()[:500])
+    assert cli("predict", digit_model, path).refused("cannot be read as an image")
+    monkeypatch.setattr(limits, "IMAGE_PIXELS", 1000)
+    assert cli("predict", digit_model, path).refused("160,000 pixels")

@@ -1,0 +1,28 @@
+import csv
+import io
+from pathlib import Path
+
+import torch
+
+from torch_perceptron.data.loading import load_dataset
+from torch_perceptron.settings import DataOptions
+
+TRAIN_PY = Path(__file__).parents[1] / "train.py"
+
+
+def dataset(name, classes=("all",), seed=0):
+    return load_dataset(DataOptions(dataset=name, digits=tuple(map(str, classes))), seed)
+
+
+def accuracy_of(run):
+    return run.results["test"]["accuracy"]
+
+
+def assert_equal(first, second):
+    torch.testing.assert_close(first, second, rtol=0, atol=0, check_device=False)
+
+
+def table(outcome):
+    """The rows that `predict` printed."""
+    assert outcome.status == 0, outcome.err
+    return list(csv.DictReader(io.StringIO(outcome.out)))

@@ -1,0 +1,94 @@
+"""The choice of device and back end, and that a GPU changes no result."""
+
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+from tests.helpers import accuracy_of, assert_equal
+from torch_perceptron import InputError, Perceptron, PerceptronClassifier, fit, kernels, load, train
+from torch_perceptron.settings import Settings
+
+cuda = pytest.mark.cuda
+BOTH = ("cpu", "cuda")
+
+
+@pytest.fixture
+def no_triton(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch_perceptron.kernels.cuda", None)
+    monkeypatch.delattr(kernels, "cuda", raising=False)
+    monkeypatch.setattr(kernels, "triton_obstacle", kernels.triton_obstacle.__wrapped__)
+
+
+def test_only_auto_falls_back_when_triton_cannot_run(no_triton):
+    gpu = torch.device("cuda", 0)
+    backend = kernels.choose_backend(Settings(), gpu)
+    assert backend.name == "torch" and "C compiler" in backend.note
+    for name, cause in (("triton", "cannot run"), ("numba", "runs on the CPU")):
+        with pytest.raises(InputError, match=cause):
+            kernels.choose_backend(Settings(backend=name), gpu)
+
+
+def test_no_gpu(command, no_triton, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.delenv("TRITON_INTERPRET", raising=False)
+    assert command("--dataset and --device cuda").refused("no CUDA GPU")
+    assert command("--dataset and --backend triton").refused("TRITON_INTERPRET=1")
+
+
+@cuda
+@pytest.mark.parametrize("classes", [(3, 5), ("all",)])
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"batch_size": 1}, {"backend": "torch"}, {"update": "straight-through"}, {"margin": 2.0}],
+    ids=str,
+)
+def test_the_same_seed_gives_the_same_weights(sample, classes, settings):
+    runs = (train("mnist-sample", digits=classes, device=d, epochs=3, **settings) for d in BOTH)
+    on_cpu, on_gpu = (run.model for run in runs)
+    assert_equal(on_cpu.state_dict(), on_gpu.state_dict())
+    assert on_cpu.temperature == on_gpu.temperature
+    np.testing.assert_array_equal(on_cpu.predict(sample[2]), on_gpu.predict(sample[2]))
+
+
+@cuda
+@pytest.mark.parametrize("tf32", [False, True])
+def test_association_units_are_exact(monkeypatch, tf32):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", tf32)
+    runs = (train("mnist-sample", digits="all", association=True, device=d, epochs=2) for d in BOTH)
+    assert_equal(*(run.model.state_dict() for run in runs))
+
+
+@cuda
+def test_the_mlp_learns():
+    assert accuracy_of(train("mnist-sample", digits="all", model="mlp", device="cuda")) > 0.9
+
+
+@cuda
+@pytest.mark.parametrize("data", ["mnist-sample --digits all", "iris --features 1 3"])
+def test_a_whole_run(command, cli, data):
+    run = command(f"--dataset {data} --device cuda --epochs 2 --validation 0.2")
+    assert (run.results["device"], run.results["backend"]) == ("cuda:0", "triton")
+    assert cli("evaluate", run.folder).out == cli("evaluate", run.folder, "--device", "cuda").out
+    assert load(run.folder).device.type == "cpu"
+
+
+@cuda
+@pytest.mark.parametrize("index", [0, 1])
+def test_a_cuda_tensor_stays_on_its_gpu_and_stream(sample, monkeypatch, index):
+    if index >= torch.cuda.device_count():
+        pytest.skip("one GPU only")
+    x, y, *_ = sample
+    expected, module = (
+        PerceptronClassifier(multiclass="ovr").fit(x, y),
+        Perceptron(784, 10).double(),
+    )
+    monkeypatch.setattr(kernels.cpu, "epoch", None)
+    with torch.cuda.stream(torch.cuda.Stream(index)), torch.cuda.device(0):
+        rows = torch.from_numpy(x).cuda(index)
+        model = PerceptronClassifier(multiclass="ovr").fit(rows, y)
+        np.testing.assert_array_equal(model.predict(rows), expected.predict(x))
+        fit(module.cuda(index), rows, y)
+        assert_equal(module.weight.cpu(), torch.from_numpy(expected.coef_))
+    np.testing.assert_array_equal(model.coef_, expected.coef_)

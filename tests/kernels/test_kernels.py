@@ -1,0 +1,229 @@
+"""Every back end equals rule.py: exactly on whole numbers, closely on floats."""
+
+import importlib.util
+import os
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from torch_perceptron.kernels import Examples, cpu, eager, jit, scoring
+from torch_perceptron.model import straight_through
+from torch_perceptron.rule import Rule, State
+from torch_perceptron.training.multiclass import ClassMap
+
+GPU = torch.cuda.is_available()
+needs_triton = pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="no Triton")
+interpreted = [needs_triton, pytest.mark.skipif(GPU, reason="the kernel runs on the GPU instead")]
+BACKENDS = [
+    "numba",
+    "straight-through",
+    pytest.param("triton", marks=interpreted),
+    pytest.param("triton-cuda", marks=[pytest.mark.cuda, needs_triton]),
+    pytest.param("torch-cuda", marks=pytest.mark.cuda),
+]
+
+
+def epoch_function(backend):
+    if backend.startswith("triton"):
+        from torch_perceptron.kernels import cuda
+
+        return cuda.epoch
+    autograd = partial(eager.epoch, update=straight_through)
+    return {"numba": cpu.epoch, "straight-through": autograd}.get(backend, eager.epoch)
+
+
+def run(backend, examples, signs, how, *, average=True, start=0.0, steps=0.0, epochs=2):
+    device = "cuda" if backend.endswith("cuda") else "cpu"
+    examples = Examples(*(None if part is None else part.to(device) for part in examples))
+    weights = torch.zeros(signs.shape[1], examples.x.shape[1] + 1, dtype=torch.float64) + start
+    weights = weights.to(device)
+    correction = torch.zeros_like(weights) if average else None
+    signs, state = torch.from_numpy(signs).to(device), State(weights, correction, steps)
+    generator, stats = torch.Generator().manual_seed(0), []
+    for _ in range(epochs):
+        order = torch.randperm(len(examples.x), generator=generator).to(device)
+        stats.append(epoch_function(backend)(examples, order, signs, state, how))
+    return [part.cpu() for part in (weights, correction, *stats) if part is not None]
+
+
+def assert_same(backend, *problem, tolerance=0.0, **options):
+    ours, reference = run(backend, *problem, **options), run("torch", *problem, **options)
+    torch.testing.assert_close(ours, reference, rtol=tolerance, atol=tolerance)
+    return reference
+
+
+def random_examples(rows, features, classes, *, top=255, dtype=torch.uint8, weighted=False, seed=0):
+    generator = torch.Generator().manual_seed(seed)
+    low = 0 if dtype == torch.uint8 else -top
+    return Examples(
+        torch.randint(low, top + 1, (rows, features), generator=generator).to(dtype),
+        torch.randint(classes, (rows,), generator=generator),
+        torch.randint(4, (rows,), generator=generator).double() if weighted else None,
+    )
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@given(
+    rows=st.integers(1, 24),
+    features=st.sampled_from([1, 3, 16, 17, 65, 131]),
+    code=st.sampled_from([(2, "ovo"), (3, "ovr"), (3, "ovo")]),
+    top=st.sampled_from([1, 255]),  # zeros and ones tie all the time
+    batch_size=st.sampled_from([1, 2, 7, 32]),
+    margin=st.sampled_from([0.0, 2.0, 50_000.0]),
+    bias_input=st.sampled_from([0.0, 1.0, 255.0]),
+    average=st.booleans(),
+    seed=st.integers(0, 999),
+)
+def test_bytes_are_exact(
+    backend, rows, features, code, top, batch_size, margin, bias_input, average, seed
+):
+    examples = random_examples(rows, features, code[0], top=top, seed=seed)
+    how = Rule(batch_size, margin, bias_input)
+    assert_same(backend, examples, ClassMap(*code).signs, how, average=average)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize("batch_size", [1, 37])
+def test_weighted_whole_numbers_are_exact_in_any_type(backend, dtype, batch_size):
+    examples = random_examples(45, 21, 3, dtype=dtype, weighted=True)
+    assert_same(backend, examples, ClassMap(3).signs, Rule(batch_size, 100.0), epochs=1)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("features", [784, 2049, 5003])
+@pytest.mark.parametrize("batch_size", [1, 20])
+def test_wide_rows_are_exact(backend, features, batch_size):
+    assert_same(backend, random_examples(22, features, 2), ClassMap(2).signs, Rule(batch_size))
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_more_rows_than_one_queue_block(backend):
+    assert_same(backend, random_examples(1100, 5, 3), ClassMap(3).signs, Rule(300), epochs=1)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_an_epoch_that_is_cut_into_pieces(backend, monkeypatch):
+    problem = (random_examples(50, 5, 3), ClassMap(3).signs, Rule(4))
+    whole = run("torch", *problem)
+    monkeypatch.setattr(eager, "FETCHED_AT_ONCE", 100)
+    if backend.startswith("triton"):
+        monkeypatch.setattr("torch_perceptron.kernels.cuda.QUEUED_AT_ONCE", 40)
+    torch.testing.assert_close(run(backend, *problem), whole, rtol=0, atol=0)
+
+
+@needs_triton
+def test_the_probe_is_a_valid_launch():
+    from torch_perceptron.kernels import cuda
+
+    assert cuda.try_launch(torch.device("cuda" if GPU else "cpu")) is None
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("sigmoid", [False, True])
+@pytest.mark.parametrize("batch_size", [1, 8])
+def test_fractions_agree(backend, sigmoid, batch_size):
+    x, labels, _ = random_examples(30, 19, 3, dtype=torch.float32)
+    how = Rule(batch_size, sigmoid=sigmoid, gain=0.1)
+    problem = (Examples(x / 99, labels), ClassMap(3, "ovr").signs, how)
+    assert_same(backend, *problem, start=0.3, epochs=1, tolerance=1e-9)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("start", [32_400, -32_512, 32_767, 70_001, 1.06e9, 3e9, 0.5])
+def test_weights_and_scores_past_the_narrow_types(backend, start):
+    # Bright rows, large weights and a huge margin: scores pass int32, and every row updates.
+    x, labels, _ = random_examples(12, 4200, 2)
+    problem = (
+        Examples(x | 0xF0, labels | (labels.cumsum(0) > 1)),
+        ClassMap(2).signs,
+        Rule(5, 1e18),
+    )
+    assert_same(backend, *problem, start=start, steps=2.0**33)
+
+
+@pytest.mark.parametrize("batch_size", [1, 32, 600])
+@pytest.mark.parametrize("scheme", ["ovo", "ovr"])
+def test_a_long_run_outgrows_int16(batch_size, scheme):
+    x, labels, _ = random_examples(600, 70, 6, top=60)
+    x[torch.arange(600), labels] = 255
+    problem = (Examples(x, labels), ClassMap(6, scheme).signs, Rule(batch_size, 1e12))
+    weights, *_ = assert_same("numba", *problem, epochs=3)
+    assert weights[:, :-1].abs().max() > 2**15
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32], ids=str)
+def test_threads_change_nothing(monkeypatch, dtype):
+    x, labels, _ = random_examples(200, 37, 7, dtype=dtype)
+    problem = (Examples(x / 7 if x.is_floating_point() else x, labels), ClassMap(7).signs, Rule(4))
+    monkeypatch.setattr(jit, "WORK_PER_THREAD", 1)
+    results = []
+    for threads in (1, 2, 5):
+        monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
+        results.append(run("numba", *problem))
+    torch.testing.assert_close(results[1:], results[:1] * 2, rtol=0, atol=0)
+
+
+@given(
+    rows=st.sampled_from([1, 9, 70]),
+    features=st.integers(1, 150),
+    units=st.integers(1, 11),
+    dtype=st.sampled_from([torch.uint8, torch.float32, torch.float64]),
+)
+def test_scores_are_the_matrix_product(rows, features, units, dtype):
+    x = random_examples(rows, features, 2, dtype=dtype).x
+    weight = random_examples(units, features, 2, top=10**6, dtype=torch.float64, seed=1).x
+    np.testing.assert_array_equal(scoring.scores(x, weight), x.double() @ weight.T)
+
+
+@given(seed=st.integers(0, 999), gap=st.sampled_from([0, 1e-7, 1e-4, 1]))
+def test_the_shortcut_to_the_best_unit_survives_near_ties(seed, gap):
+    random = np.random.default_rng(seed)
+    x, bias = random.integers(256, size=(300, 40), dtype=np.uint8), gap * random.normal(size=6)
+    weight = random.normal(size=40) + gap * random.normal(size=(6, 40))
+    expected = (x @ weight.T + bias).argmax(1) if gap else np.zeros(300)
+    np.testing.assert_array_equal(scoring.best_unit(x, weight, bias), expected)
+
+
+@pytest.mark.parametrize("size", [0, 1e-200, 1e-3, 1, 1e90])
+def test_scores_of_bytes_keep_float64_accuracy(size):
+    x = random_examples(70, 300, 2).x
+    weight = size * torch.randn(5, 300, generator=torch.Generator().manual_seed(0)).double() / 3
+    np.testing.assert_allclose(scoring.scores(x, weight), x.double() @ weight.T, 0, size * 1e-9)
+
+
+@pytest.mark.parametrize("backend", [b for b in BACKENDS if b != "straight-through"])
+def test_offsets_past_two_to_the_31(backend):
+    device = "cuda" if backend.endswith("cuda") else "cpu"
+    features, rows = 4096, 2**19 + 8
+    x = torch.empty(rows, features, dtype=torch.uint8, device=device)  # only its end is touched
+    labels = torch.zeros(rows, dtype=torch.int64, device=device)
+    end = random_examples(4, features, 2)
+    x[-4:], labels[-4:] = end.x, end.labels
+    results = []
+    for examples, first, epoch in [
+        (Examples(x, labels), rows - 4, epoch_function(backend)),
+        (end, 0, eager.epoch),
+    ]:
+        weights = examples.x.new_zeros(1, features + 1, dtype=torch.float64)
+        signs = torch.from_numpy(ClassMap(2).signs).to(weights.device)
+        order = first + torch.arange(4, device=weights.device)
+        epoch(examples, order, signs, State(weights), Rule(2))
+        results.append(weights.cpu())
+    assert torch.equal(*results) and results[0].any()
+
+
+@needs_triton
+def test_triton_kernel_compiles_for_real_gpus_without_spills():
+    environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
+    script = Path(__file__).with_name("compile_triton.py")
+    done = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "sm_80" in done.stdout and "sm_90" in done.stdout

@@ -1,0 +1,115 @@
+"""Going on from a run, and that nothing costs a run its last finished epoch."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+from tests.helpers import TRAIN_PY, assert_equal
+from torch_perceptron import InputError, load, train
+from torch_perceptron.pipeline import checkpoint, folder
+from torch_perceptron.report.board import Board
+from torch_perceptron.training.learner import Learner
+
+PAIR = "--dataset mnist-sample --digits 3 5"
+
+
+def model_bytes(run):
+    return (run.folder / "model.safetensors").read_bytes()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        PAIR,
+        f"{PAIR} --no-average --init uniform --activation sigmoid",
+        f"{PAIR} --validation 0.2 --patience 4",
+        f"{PAIR} --association --filters 4",
+        f"{PAIR} --model mlp",
+        "--dataset iris",
+        "--dataset iris --classes setosa virginica --margin 0",  # converges at once
+    ],
+)
+def test_three_epochs_and_four_more_equal_seven(command, options):
+    whole, first = command(options, "--epochs 7"), command(options, "--epochs 3")
+    rest = command("--epochs 7 --resume", first.folder)
+    assert rest.results["updates"] == whole.results["updates"]
+    assert model_bytes(rest) == model_bytes(whole)
+
+
+def test_what_cannot_be_resumed(command, iris_csv, tmp_path):
+    first = command("--epochs 3 --dataset", iris_csv)
+    assert command("--lr 2 --resume", first.folder).refused("--lr cannot change")
+    assert command("--epochs 2 --resume", first.folder).refused("has done 3")
+    assert command("--resume", tmp_path).refused("checkpoint")
+    iris_csv.write_text(iris_csv.read_text() + "5,3,1,0.2,setosa\n")
+    assert command("--epochs 5 --resume", first.folder).refused("is not the data")
+
+
+def test_rows_from_memory_are_given_again(tmp_path):
+    data = np.random.default_rng(0).normal(size=(99, 3)), np.arange(99) % 2
+    first = train(data, epochs=3, logdir=tmp_path)
+    rest = train(data, epochs=7, resume=first.folder)
+    assert_equal(rest.model.state_dict(), train(data, epochs=7).model.state_dict())
+    with pytest.raises(InputError, match="needs the data again"):
+        train(epochs=7, resume=first.folder)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+@pytest.mark.parametrize("slow, kept", [(False, 3), (True, 2)])
+def test_signals_in_the_third_epoch(command, monkeypatch, name, slow, kept):
+    expected, finish = command(PAIR, f"--epochs {kept}"), Learner.finish_epoch
+    number, epochs = getattr(signal, name), []
+    before = signal.signal(number, signal.default_int_handler)  # whatever pytest inherited
+
+    def signal_twice(learner, *arguments):
+        epochs.append(learner)
+        if len(epochs) == 3:
+            signal.raise_signal(number)
+            signal.raise_signal(number)
+        return finish(learner, *arguments)
+
+    monkeypatch.setattr(Learner, "finish_epoch", signal_twice)
+    monkeypatch.setattr(folder.RunFolder, "checkpoint_is_due", slow)
+    run = command(PAIR)
+    signal.signal(number, before)
+    results = json.loads((run.folder / "results.json").read_text())
+    assert run.status == 128 + number and results["stop_reason"] == "interrupted"
+    assert results["updates"] == expected.results["updates"]
+    assert load(run.folder).head.weight.equal(load(expected.folder).head.weight)
+    assert model_bytes(command("--resume", run.folder)) == model_bytes(command(PAIR))
+
+
+def test_a_killed_run_goes_on_from_its_checkpoint(command, tmp_path):
+    arguments = [*PAIR.split(), "--margin", "99", "--epochs", "999999", "--device", "cpu"]
+    killed = tmp_path / "killed"
+    place = ["--logdir", tmp_path, "--run-name", killed.name]
+    with subprocess.Popen([sys.executable, TRAIN_PY, *arguments, *place]) as job:
+        deadline = time.monotonic() + 120
+        while not (killed / checkpoint.FILE_NAME).exists() and time.monotonic() < deadline:
+            time.sleep(0.05)
+        job.kill()
+    total = len(checkpoint.load(killed)["state"]["history"]) + 2
+    assert load(killed).classes == [3, 5]
+    rest = train(resume=killed, epochs=total)
+    whole = train("mnist-sample", digits=(3, 5), margin=99, epochs=total)
+    assert_equal(rest.model.state_dict(), whole.model.state_dict())
+
+
+@pytest.mark.parametrize("error", [OSError(28, os.strerror(28)), RuntimeError("cannot draw")])
+@pytest.mark.parametrize("method", ["text", "scalar", "hyperparameters"])
+def test_a_failing_log_never_costs_the_model(command, monkeypatch, error, method):
+    def fail(*_):
+        raise error
+
+    expected = command(PAIR)
+    monkeypatch.setattr(Board, method, fail)
+    run = command(PAIR)
+    assert run.refused(f"the model is in {run.folder}", str(error))
+    assert model_bytes(run) == model_bytes(expected)

@@ -1,0 +1,5 @@
+"""The scikit-learn adapter."""
+
+from .classifier import PerceptronClassifier
+
+__all__ = ["PerceptronClassifier"]

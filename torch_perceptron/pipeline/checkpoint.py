@@ -1,0 +1,67 @@
+"""A run's checkpoint: its options and the trainer's state, for `--resume`."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..data.dataset import Dataset
+from ..settings import Options
+from ..utils.errors import SettingError
+from . import tensor_file
+
+FILE_NAME = "checkpoint.safetensors"
+FORMAT, VERSION = "torch_perceptron checkpoint", 1
+# What may differ from the first run. Paths may, because the rows' checksum is compared.
+FREE = {"epochs", "loss_threshold", "dataset", "test"}
+NOT_INHERITED = {"logdir", "run_name", "trace", "resume", "device", "backend", "data_dir", "mirror"}
+
+
+def save(folder: Path, options: Options, dataset: Dataset, state: dict[str, Any]) -> None:
+    tensors: dict[str, Tensor] = {}
+
+    def without_tensors(value: Any, name: str) -> Any:
+        if isinstance(value, dict):
+            return {key: without_tensors(part, f"{name}.{key}") for key, part in value.items()}
+        if isinstance(value, Tensor | np.ndarray):
+            tensors[name] = torch.as_tensor(value)
+            return {"tensor": name}
+        return value
+
+    inherited = {name: v for name, v in options.flat().items() if name not in NOT_INHERITED}
+    about = {
+        "options": inherited | {"dataset": None if dataset.in_memory else dataset.name},
+        "fingerprint": dataset.fingerprint,
+        "state": without_tensors(state, "state"),
+    }
+    tensor_file.write(folder / FILE_NAME, FORMAT, VERSION, about, tensors)
+
+
+def load(run: Path) -> dict[str, Any]:
+    """The run's `options`, its data's `fingerprint`, and the trainer's `state`."""
+    file = (run.parent if run.is_file() else run) / FILE_NAME
+    if not file.is_file():
+        raise SettingError("resume", f"needs a run's folder with a checkpoint, and found no {file}")
+    with tensor_file.read(file, FORMAT, VERSION) as (about, tensors):
+
+        def with_tensors(value: Any) -> Any:
+            if not isinstance(value, dict):
+                return value
+            if "tensor" in value:
+                return tensors[value["tensor"]]
+            return {key: with_tensors(part) for key, part in value.items()}
+
+        return about | {"state": with_tensors(about["state"])}
+
+
+def resumed_options(stored: dict[str, Any], given: dict[str, Any], has_data: bool) -> Options:
+    """The first run's options, under those that were given now."""
+    before, now = Options.of(stored), Options.of(stored | given)
+    if now.data.dataset is None and not has_data:
+        raise SettingError("resume", "needs the data again: the run was given its rows in Python")
+    for name, value in before.flat().items():
+        if name not in FREE | NOT_INHERITED and now.flat()[name] != value:
+            raise SettingError(name, f"cannot change on resuming; the run had {value}")
+    return now

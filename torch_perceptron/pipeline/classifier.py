@@ -1,0 +1,108 @@
+"""A trained model, whole: from the user's rows to their labels. This is what `load` returns."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..data.loading import read_inputs
+from ..data.schema import Schema
+from ..kernels.jit import safe_after_fork
+from ..training.snapshot import Snapshot, parameters_of
+from ..transforms import Chain
+from ..utils.arrays import as_rows, slices
+from ..utils.errors import InputError
+
+VALUES_AT_ONCE = 2**24
+
+
+class Classifier(nn.Module):
+    """rows → `schema` → `transforms` → `head` → `class_map` → class.
+
+    `forward` and `classify` define that in plain torch. The other methods run the same steps on
+    the compiled kernels. They take arrays, tensors, data frames, Pillow images, or a path.
+
+    Attributes
+    ----------
+    classes : list of int or str
+    head : Perceptron, or the MLP
+    temperature : float or None
+        Probabilities are softmax(logits / temperature). None if it was never calibrated.
+    """
+
+    def __init__(self, classes: list[Any], schema: Schema, transforms: Chain, head: Snapshot):
+        super().__init__()
+        self.classes, self.schema, self.class_map = classes, schema, head.class_map
+        self.transforms, self.head = transforms, head.head().requires_grad_(False).eval()
+        self._snapshot = replace(head, parameters={})
+        self.temperature: float | None = None
+        self.origin: dict[str, Any] = {}  # how to find the rows that it was tested on
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Each unit's score [rows, units], for rows [rows, features] in the data's own units."""
+        rows = torch.atleast_2d(x).flatten(1)
+        if rows.shape[1] != self.schema.width:
+            raise InputError(f"the model takes {self.schema.width} features, not {tuple(x.shape)}")
+        head: Any = self.head
+        features = self.transforms(rows).to(next(head.parameters()).dtype)
+        return head.score(features / self.schema.divisor)
+
+    def classify(self, x: Tensor) -> tuple[Tensor, ...]:
+        """Each row's index in `classes` and, if the model is calibrated, its probabilities."""
+        scores = self(x)
+        label = self.class_map.decision(scores).argmax(1)
+        if self.temperature is None:
+            return (label,)
+        return label, (self.class_map.logits(scores) / self.temperature).softmax(1)
+
+    @safe_after_fork
+    def predict(self, x: Any) -> np.ndarray:
+        """The labels [rows]."""
+        head = self.snapshot()
+        return np.array(self.classes)[np.concatenate([head.predict(f) for f in self._features(x)])]
+
+    @safe_after_fork
+    def predict_proba(self, x: Any) -> np.ndarray:
+        """Calibrated probabilities [rows, classes], among the classes that the model knows."""
+        return np.concatenate([self.probabilities(scores) for scores in self.scores(x)])
+
+    @safe_after_fork
+    def decision_function(self, x: Any) -> np.ndarray:
+        """The score [rows] for a pair; otherwise [rows, classes], highest for the prediction."""
+        return np.concatenate([self._snapshot.decision(scores) for scores in self.scores(x)])
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model file, which `load`, `predict` and `export` open."""
+        from .storage import save
+
+        save(self, Path(path))
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.head.parameters()).device
+
+    def snapshot(self) -> Snapshot:
+        return replace(self._snapshot, parameters=parameters_of(self.head))
+
+    def scores(self, x: Any) -> Iterator[np.ndarray]:
+        """The units' scores, a block of rows at a time."""
+        return map(self.snapshot().scores, self._features(x))
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        if self.temperature is None:
+            raise InputError(
+                "this model was never calibrated, so it has no probabilities; "
+                "`train` and the command line calibrate theirs"
+            )
+        return (self._snapshot.logits(scores) / self.temperature).softmax(1).numpy()
+
+    def _features(self, x: Any) -> Iterator[Tensor]:
+        rows = read_inputs(x, self.schema).x
+        size = min(self._snapshot.block_rows, VALUES_AT_ONCE // self.schema.width)
+        for part in slices(len(rows), size):
+            yield self.transforms(as_rows(rows[part]).to(self.device))

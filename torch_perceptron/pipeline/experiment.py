@@ -1,0 +1,98 @@
+"""One experiment: a data set and options in; a trainer, a model and its figures out."""
+
+import time
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import torch
+
+from .. import kernels
+from ..data.dataset import Dataset
+from ..settings import Options, Settings
+from ..training.distributed import ALONE, World
+from ..training.loader import Loader
+from ..training.snapshot import Snapshot
+from ..training.trainer import Trainer
+from ..transforms import Association, Chain, Standardize
+from ..utils import limits
+from ..utils.arrays import CPU
+from ..utils.errors import InputError, SettingError
+from . import metrics
+from .calibration import temperature
+from .classifier import Classifier
+
+
+class Experiment:
+    def __init__(self, dataset: Dataset, options: Options, world: World = ALONE) -> None:
+        started, settings = time.perf_counter(), options.learning
+        self.dataset, self.options, self.world = dataset, options, world
+        self.device = _choose_device(settings, len(dataset.classes)) if world.has_gpus else CPU
+        self.transforms = _transforms_for(dataset, settings)
+        self.trainer = Trainer(
+            settings,
+            world.share(dataset.train, settings.seed).to(self.device),
+            len(dataset.classes),
+            transforms=self.transforms,
+            divisor=dataset.schema.divisor,
+            world=world,
+        )
+        train, most = self.trainer.train, (limits.TRACED_ROWS, limits.TRACED_FEATURES)
+        if options.output.trace and (len(train) > most[0] or train.features > most[1]):
+            raise SettingError("trace", "is for up to {} rows of {} features".format(*most))
+        examples, order = next(self.trainer.blocks())
+        self.prepare_seconds = time.perf_counter() - started
+        self.trainer.learner.learn(examples, order[:0])  # so that compiling is not timed
+        dataset.notes += filter(None, [self.trainer.learner.backend.note])
+
+    @cached_property
+    def test(self) -> Loader | None:
+        return self.dataset.test and self.dataset.test.to(self.device).map(self.transforms)
+
+    def resume(self, checkpoint: dict[str, Any]) -> None:
+        if checkpoint["fingerprint"] != self.dataset.fingerprint:
+            raise InputError(f"{self.dataset.name} is not the data that the run was trained on")
+        self.trainer.load_state_dict(checkpoint["state"])
+        done = len(self.trainer.history)
+        if done > (self.trainer.settings.epochs or 0):
+            raise SettingError("epochs", f"is the total, and the run has done {done} already")
+
+    def model(self, head: Snapshot) -> Classifier:
+        dataset = self.dataset
+        model = Classifier(dataset.classes, dataset.schema, self.transforms, head).to(self.device)
+        if dataset.in_memory:
+            return model
+        data = replace(self.options.data, dataset=dataset.name, data_dir=None, mirror=None)
+        model.origin = {
+            "data": {name: value for name, value in data.flat().items() if value is not None},
+            "seed": self.options.learning.seed,
+            "fingerprint": dataset.fingerprint,
+        }
+        return model
+
+    def calibrate(self, model: Classifier, world: World) -> None:
+        found = temperature(self.trainer, model.snapshot())
+        model.temperature = float(world.mean(torch.tensor(found, dtype=torch.float64)))
+
+    def evaluate(self, model: Classifier, world: World) -> dict[str, metrics.Evaluation]:
+        """Every rank scores its share of the training rows, and the first scores the test rows."""
+        shared = {"train": self.trainer.train, "validation": self.trainer.validation}
+        scored = {part: metrics.evaluate(model, x, world) for part, x in shared.items() if x}
+        if world.rank == 0 and self.test:
+            scored["test"] = metrics.evaluate(model, self.test)
+        return scored
+
+
+def _transforms_for(dataset: Dataset, settings: Settings) -> Chain:
+    if settings.association:
+        if dataset.schema.image_shape is None:
+            raise SettingError("association", f"needs images, and {dataset.name} has none")
+        return Chain(Association(dataset.schema.image_shape, settings.filters))
+    return Chain(Standardize()) if dataset.standardize else Chain()
+
+
+def _choose_device(settings: Settings, classes: int) -> torch.device:
+    """A lone unit would occupy one of a GPU's multiprocessors, so `auto` keeps it on the CPU."""
+    wide = classes > 2 or settings.association or settings.model == "mlp"
+    prefer_gpu = settings.backend == "triton" or (wide and settings.backend != "numba")
+    return kernels.choose_device(settings.device, prefer_gpu=prefer_gpu)

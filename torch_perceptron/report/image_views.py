@@ -1,0 +1,133 @@
+"""Pictures of a model that looks at images."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+from PIL import Image
+
+from ..pipeline.experiment import Experiment
+from ..pipeline.results import Run
+from ..training.loader import Loader
+from ..training.snapshot import Snapshot
+from . import drawing as draw
+from .views import MOST_PANELS, Figures, Views
+
+MOST_PAIRED = 16  # classes in the triangle of pairs
+MOST_STRIPS = 12
+
+
+class ImageViews(Views):
+    """Weights as heatmaps. Behind association units, the heatmaps show evidence instead."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        super().__init__(experiment)
+        assert self.schema.image_shape
+        self.shape = self.schema.image_shape
+        self.layer = next(iter(experiment.transforms), None)
+
+    def pictures(self, model: Snapshot, subject: str, when: str) -> dict[str, Image.Image]:
+        names, maps = self._maps(model)
+        if len(maps) == 1:
+            tile, sides = draw.heatmap(maps[0], 336), (f"for {name}" for name in self.classes)
+            bar = draw.colour_bar(max(336, tile.width), np.abs(maps[0]).max(), *sides)
+            return {"weights": draw.titled(draw.column([tile, bar]), f"{subject}, {when}")}
+        tiles = [
+            draw.captioned(draw.heatmap(m, 112), n, 18) for n, m in zip(names, maps, strict=True)
+        ]
+        if self.layer:  # each class's mean image, to find one's way in its evidence
+            looks = (draw.enlarged(Image.fromarray(x.reshape(self.shape)), 56) for x in self._looks)
+            tiles = [draw.column(pair, gap=2) for pair in zip(tiles, looks, strict=False)]
+            subject = f"Evidence of the {subject.lower()}"
+        page = draw.wrapped(tiles, max(4, math.isqrt(len(tiles))))
+        return {"weights": draw.titled(page, f"{subject}, {when}", self.legend)}
+
+    def sketch(self, model: Snapshot) -> dict[str, Image.Image]:
+        names, maps = self._maps(model)
+        side = 112 if len(names) == 1 else 56
+        return {n: draw.heatmap(m, side) for n, m in zip(names, maps[:MOST_STRIPS], strict=False)}
+
+    def filmstrip(self, sketches: dict[str, dict[str, Image.Image]]) -> Image.Image:
+        first = next(iter(sketches.values()))
+        if len(first) == 1:
+            tiles = [draw.captioned(t, when) for when, s in sketches.items() for t in s.values()]
+            return draw.titled(draw.wrapped(tiles, 4), "The weights as they learn", self.legend)
+        rows: draw.Grid = [[None, *(draw.text(when, 64, size=12) for when in sketches)]]
+        rows += [[draw.text(name, 90), *(s[name] for s in sketches.values())] for name in first]
+        return draw.titled(draw.grid(rows, 2), "The weights as they learn", self.legend)
+
+    def figures(self, run: Run) -> Figures:
+        figures = super().figures(run)
+        if "test" in run.evaluations:
+            figures["mistakes"] = lambda: self._mistakes(run.evaluations["test"].predicted)
+        if self.layer:
+            figures["filters"] = self._filters
+        elif "pairs" in run.results and len(self.classes) <= MOST_PAIRED:
+            figures["pairs"] = lambda: self._triangle(run)
+        return figures
+
+    @property
+    def legend(self) -> str:
+        return "Red is for the class, and blue against." if self.layer else super().legend
+
+    @cached_property
+    def _typical(self) -> np.ndarray:
+        features = _class_means(self.experiment.trainer.train) / self.schema.divisor
+        return features - features.mean(0)
+
+    @cached_property
+    def _looks(self) -> np.ndarray:
+        return _class_means(self.experiment.trainer.rows).astype(np.uint8)
+
+    def _maps(self, model: Snapshot) -> tuple[list[str], np.ndarray]:
+        """Titles, and maps [panels, height, width], summed over the colours."""
+        names, weights = self.by_class(model)
+        if not self.layer:
+            return names, weights.reshape(len(names), *self.shape[:2], -1).sum(3)
+        # What each place adds to a class's score on its own images, beyond what it adds on any.
+        if self.class_map.units == 1:
+            names, weights = self.classes, weights * [[-1], [1]]
+        return names, self.layer.in_the_image(weights * self._typical)
+
+    def _filters(self) -> Image.Image:
+        assert self.layer
+        tiles = [draw.heatmap(f, 56) for f in self.layer.filters[:256].sum(1).cpu().numpy()]
+        page = draw.wrapped(tiles, math.isqrt(2 * len(tiles)))
+        return draw.titled(page, "The association units' filters")
+
+    def _triangle(self, run: Run) -> Image.Image:
+        classes, pairs = self.classes, run.results["pairs"]
+        weights = run.model.snapshot().parameters["weight"].reshape(len(pairs), *self.shape[:2], -1)
+        rows: draw.Grid = [
+            [draw.text(name, 84, draw.RED), *[None] * (len(classes) - 1)] for name in classes[1:]
+        ]
+        for unit, (negative, positive) in enumerate(self.class_map.pairs):
+            caption = f"{pairs[unit]['accuracy']:.1%}" + (" ✓" if pairs[unit]["converged"] else "")
+            tile = draw.heatmap(weights[unit].sum(2), 84)
+            rows[positive - 1][negative + 1] = draw.captioned(tile, caption)
+        rows.append([None, *(draw.text(name, 84, draw.BLUE) for name in classes[:-1])])
+        key = "Red is for the row's class and blue for the column's. ✓ marks a converged pair."
+        return draw.titled(draw.grid(rows), "Each pair's weights and accuracy", key)
+
+    def _mistakes(self, predicted: np.ndarray) -> Image.Image:
+        test = self.experiment.dataset.test
+        assert test is not None
+        wrong, tiles = np.flatnonzero(predicted != test.labels), []
+        for row in wrong[:MOST_PANELS]:
+            image = Image.fromarray(np.asarray(test.stored(row)).reshape(self.shape))
+            true, said = self.classes[test.labels[row]], self.classes[predicted[row]]
+            lines = [true, f"→ {said}"] if max(map(len, self.classes)) > 3 else [f"{true} → {said}"]
+            captions = [draw.text(line, 84, size=14) for line in lines]
+            tiles.append(draw.column([*captions, draw.enlarged(image, 84)], gap=0))
+        page = draw.wrapped(tiles, 10) if tiles else draw.text("None", 336)
+        shown = f"the first {len(tiles)} of " if len(wrong) > len(tiles) else ""
+        return draw.titled(
+            page, f"Misclassified test images: {shown}{len(wrong):,}", "true → predicted"
+        )
+
+
+def _class_means(rows: Loader) -> np.ndarray:
+    """[classes, features], from a sample of the rows."""
+    some, classes = rows.sample(3000), min(rows.labels.max() + 1, MOST_PANELS)
+    x, labels = some.resident.x.cpu().numpy(), some.labels
+    return np.stack([x[labels == c].sum(0) / max(1, (labels == c).sum()) for c in range(classes)])

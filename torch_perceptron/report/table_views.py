@@ -1,0 +1,97 @@
+"""Pictures of a model whose features are not an image."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from ..pipeline.results import Run
+from ..training.order import sample
+from ..training.snapshot import Snapshot
+from . import charts
+from . import drawing as draw
+from .views import Figures, Views
+
+MOST_BARS, MOST_PANELS, MOST_POINTS = 30, 10, 1000
+RESOLUTION = 120  # of the decision regions
+
+
+class TableViews(Views):
+    """Weights as labelled bars and, with two features, the decision boundary."""
+
+    @property
+    def has_boundary(self) -> bool:
+        return self.schema.width == 2
+
+    def pictures(self, model: Snapshot, subject: str, when: str) -> dict[str, Image.Image]:
+        titles, weights = self._with_bias(model)
+        shown, width = self._largest(weights), 340 if len(titles) == 1 else 150
+        bars = (charts.bars(values[shown], width) for values in weights)
+        panels = [draw.captioned(*pair) for pair in zip(bars, titles, strict=True)]
+        scaled = " of standardised features" if self.experiment.dataset.standardize else ""
+        page = self._beside_names(shown, panels, 5)
+        pictures = {"weights": draw.titled(page, f"{subject}{scaled}, {when}", self.legend)}
+        if self.has_boundary:
+            page = self._plane.chart(self._regions(model), self.schema.feature_names, self.classes)
+            pictures["boundary"] = draw.titled(page, f"Boundary of the {subject.lower()}, {when}")
+        return pictures
+
+    def sketch(self, model: Snapshot) -> Any:
+        if self.has_boundary:
+            return self._plane.picture(self._regions(model), 150)
+        titles, weights = self._with_bias(model)
+        return titles[0], weights[0].astype(np.float32)
+
+    def filmstrip(self, sketches: dict[str, Any]) -> Image.Image:
+        if self.has_boundary:
+            tiles = [draw.captioned(tile, when) for when, tile in sketches.items()]
+            return draw.titled(draw.wrapped(tiles, 4), "The boundary as the weights learn")
+        title, last = list(sketches.values())[-1]
+        shown = self._largest(last[None])
+        tiles = [draw.captioned(charts.bars(w[shown], 130), t) for t, (_, w) in sketches.items()]
+        page = self._beside_names(shown, tiles, 6)
+        return draw.titled(page, f"The weights of {title} as they learn", self.legend)
+
+    def figures(self, run: Run) -> Figures:
+        figures = super().figures(run)
+        figures["updates"] = lambda: charts.updates_per_epoch(run.results["updates"])
+        if self.has_boundary:
+            figures["boundary"] = lambda: self.final(run)["boundary"]
+        return figures
+
+    def _with_bias(self, model: Snapshot) -> tuple[list[str], np.ndarray]:
+        (titles, weights), (_, bias) = self.by_class(model), self.by_class(model, "bias")
+        return titles[:MOST_PANELS], np.column_stack([weights[:MOST_PANELS], bias[:MOST_PANELS]])
+
+    def _largest(self, weights: np.ndarray) -> list[int]:
+        """The features that matter most in any panel, in their own order, and then the bias."""
+        sizes = np.abs(weights[:, :-1]).max(0)
+        shown = sorted(np.argsort(-sizes, kind="stable")[:MOST_BARS].tolist())
+        return [*shown, -1] if self.settings.bias else shown
+
+    def _beside_names(
+        self, shown: list[int], panels: list[Image.Image], per_row: int
+    ) -> Image.Image:
+        features = self.schema.feature_names
+        names = charts.names(["", *("(bias)" if at < 0 else features[at] for at in shown)])
+        return draw.grid(
+            [[names, *panels[at : at + per_row]] for at in range(0, len(panels), per_row)]
+        )
+
+    @cached_property
+    def _plane(self) -> charts.Plane:
+        rows = self.experiment.trainer.rows
+        some = sample(len(rows), MOST_POINTS)
+        return charts.Plane(np.asarray(rows.stored(some), float), rows.labels[some])
+
+    @cached_property
+    def _grid(self) -> torch.Tensor:
+        points = torch.from_numpy(self._plane.grid(RESOLUTION))
+        return self.experiment.transforms(points.to(self.experiment.device))
+
+    def _regions(self, model: Snapshot) -> np.ndarray:
+        """Each class's logit over the plane [classes, rows, columns]."""
+        logits = model.logits(model.scores(self._grid)).numpy()
+        return logits.T.reshape(-1, RESOLUTION, RESOLUTION)

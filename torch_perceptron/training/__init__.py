@@ -1,0 +1,1 @@
+"""From rows of features to weights. `trainer.py` is the way in."""

@@ -1,0 +1,68 @@
+"""Training a `Perceptron` module on the compiled kernels."""
+
+from typing import Any
+
+import torch
+
+from ..kernels.jit import safe_after_fork
+from ..kernels.scoring import check_finite
+from ..model import Perceptron
+from ..settings import Settings
+from ..utils.arrays import Array, as_numbers
+from ..utils.errors import InputError, SettingError
+from .learner import Learner
+from .loader import Loader
+from .trainer import Epoch, Trainer
+
+FIXED = {"model", "association", "filters", "activation", "bias", "init", "weights"}
+FIXED |= {"multiclass", "validation", "device"}
+
+
+@safe_after_fork
+def fit(module: Perceptron, x: Array, y: Array, **settings: Any) -> list[Epoch]:
+    """Train a module from its present weights, on its own device.
+
+    Parameters
+    ----------
+    module : Perceptron
+    x : array or tensor [rows, features]
+        Taken as given, unscaled.
+    y : array or tensor [rows]
+        0 or 1 for one unit; for several, the index of the unit that should fire.
+    **settings
+        The command line's learning options, with its defaults: `epochs` (10, more on small data),
+        `lr` (1), `batch_size` (32), `margin`, `average` (True), `shuffle` (True), `seed` (0), ...
+
+    Returns
+    -------
+    list of Epoch
+        For each epoch, its `loss` and `updates`; the last one has the `stop_reason`.
+
+    Examples
+    --------
+    >>> unit = Perceptron(2)
+    >>> fit(unit, torch.eye(2), torch.tensor([0, 1]))[-1].stop_reason
+    'converged'
+    """
+    for name in settings.keys() & FIXED:
+        raise SettingError(name, "does not apply: the module and its rows are used as they are")
+    chosen = Settings(
+        activation=module.activation, bias=module.bias is not None, multiclass="ovr", **settings
+    )
+    chosen.check()
+    x, labels = x if torch.is_tensor(x) else as_numbers(x, "x"), as_numbers(y, "y").ravel()
+    units, features = module.weight.shape
+    classes = max(2, units)
+    if tuple(x.shape) != (len(labels), features):
+        raise InputError(f"x must have shape {(len(labels), features)}, not {tuple(x.shape)}")
+    if not ((labels == labels // 1) & (labels >= 0) & (labels < classes)).all():
+        raise InputError(f"y must hold whole numbers from 0 to {classes - 1}")
+    check_finite(x, "x")
+
+    rows = Loader(x, labels.astype("int64"), device=module.weight.device)
+    trainer = Trainer(chosen, rows, classes, one_per_class=units > 1)
+    assert isinstance(trainer.learner, Learner)
+    trainer.learner.start_from(module.weight, module.bias)
+    learnt = trainer.run().parameters
+    module.load_state_dict({name: torch.from_numpy(learnt[name]) for name in module.state_dict()})
+    return trainer.history

@@ -1,0 +1,132 @@
+"""The yardstick: a multilayer perceptron, trained by backpropagation under the same `Trainer`."""
+
+import math
+from copy import deepcopy
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..kernels import Backend, Examples
+from ..settings import Settings
+from ..utils import limits
+from ..utils.arrays import Array, as_rows
+from .defaults import usual_epochs
+from .distributed import World
+from .loader import Loader
+from .multiclass import ClassMap
+from .snapshot import Snapshot, parameters_of
+
+HIDDEN = (256, 256)
+DROPOUT = 0.45
+
+
+class MLP(nn.Module):
+    """features → 256 → 256 → classes, with ReLU and dropout."""
+
+    def __init__(self, features: int, classes: int) -> None:
+        super().__init__()
+        limits.check(features * HIDDEN[0], limits.WEIGHTS, "weights")
+        sizes = (features, *HIDDEN, classes)
+        self.layers = nn.ModuleList(nn.Linear(*pair) for pair in pairwise(sizes))
+
+    def forward(self, x: Tensor) -> Tensor:
+        *hidden, last = self.layers
+        for layer in hidden:
+            x = layer(x).relu_()
+            x = x * _dropout_mask(x) if self.training else x
+        return last(x)
+
+    def score(self, x: Tensor) -> Tensor:
+        return self(x)
+
+
+def _dropout_mask(x: Tensor) -> Tensor:
+    """Four decisions from each 64-bit draw. With `nn.Dropout`, training takes a fifth longer."""
+    bits = x.new_empty(*x.shape[:-1], x.shape[-1] // 4, dtype=torch.int64)
+    noise = bits.random_(-(2**63), None).view(torch.int16)
+    return (noise >= round(DROPOUT * 2**16) - 2**15).to(x.dtype).mul_(1 / (1 - DROPOUT))
+
+
+class MLPSnapshot(Snapshot):
+    @property
+    def block_rows(self) -> int:
+        return min(4096, super().block_rows)
+
+    @torch.no_grad()
+    def scores(self, x: Array) -> np.ndarray:
+        rows = as_rows(x)
+        return self.head().to(rows.device).eval()(rows.double() / self.divisor).cpu().numpy()
+
+    def _predict(self, x: Array) -> np.ndarray:
+        return self.choose(self.scores(x))
+
+    def _empty_head(self) -> nn.Module:
+        return MLP(self.parameters["layers.0.weight"].shape[1], self.class_map.classes)
+
+
+class Backprop:
+    """Adam on cross-entropy. The rate falls along a half cosine, and then starts again.
+
+    The cosine's length depends on the rows and not on `epochs`, so a run can be extended exactly.
+    """
+
+    backend = Backend("torch")
+
+    def __init__(
+        self, settings: Settings, class_map: ClassMap, rows: Loader, divisor: float, world: World
+    ) -> None:
+        assert settings.lr and settings.batch_size
+        self.lr, self.batch_size, self.seed = settings.lr, settings.batch_size, settings.seed
+        self.class_map, self.divisor, self.world = class_map, divisor, world
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(settings.seed)
+            self.network = MLP(rows.features, class_map.classes).to(rows.device)
+        self.optimizer = torch.optim.Adam(self.network.parameters(), fused=True)
+        self.size = sum(parameter.numel() for parameter in self.network.parameters())
+        self.rows_done = 0
+        self.cycle = max(20, usual_epochs(world.total(len(rows)))) * len(rows)
+
+    def __copy__(self) -> "Backprop":
+        return deepcopy(self)
+
+    def state_dict(self) -> dict[str, Any]:
+        moments = {str(index): part for index, part in self.optimizer.state_dict()["state"].items()}
+        return {"network": self.network.state_dict(), "adam": moments, "rows": self.rows_done}
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        self.network.load_state_dict(saved["network"])
+        moments = {int(index): part for index, part in saved["adam"].items()}
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
+        self.rows_done = saved["rows"]
+
+    def learn(self, examples: Examples, order: Tensor) -> Tensor:
+        device, total = order.device, torch.zeros((), device=order.device)
+        with torch.enable_grad(), torch.random.fork_rng(devices=[device] if order.is_cuda else []):
+            generators = torch.cuda.default_generators
+            generator = generators[device.index] if order.is_cuda else torch.default_generator
+            generator.manual_seed(hash((self.seed, self.world.rank, self.rows_done)))  # for dropout
+            for batch in order.split(self.batch_size) if len(order) else ():
+                x = examples.x.index_select(0, batch).float().mul_(1 / self.divisor)
+                loss = nn.functional.cross_entropy(self.network(x), examples.labels[batch])
+                angle = math.pi * (self.rows_done % self.cycle) / self.cycle
+                self.optimizer.param_groups[0]["lr"] = self.lr * (1 + math.cos(angle)) / 2
+                self.optimizer.zero_grad()
+                loss.backward()
+                self.optimizer.step()
+                total += loss.detach() * len(batch)
+                self.rows_done += len(batch)
+        return total
+
+    def finish_epoch(self, stats: Tensor, rows: int) -> tuple[list[int], float]:
+        for parameter in self.network.parameters():
+            parameter.data.copy_(self.world.mean(parameter.data))
+        sound = all(parameter.isfinite().all() for parameter in self.network.parameters())
+        loss = float(self.world.sum(stats)) / rows
+        return [rows], loss if sound else math.nan  # every row moves the weights
+
+    def snapshot(self, *, averaged: bool = True) -> Snapshot:
+        parameters = {name: values.copy() for name, values in parameters_of(self.network).items()}
+        return MLPSnapshot(parameters, self.class_map, self.divisor)

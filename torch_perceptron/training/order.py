@@ -1,0 +1,54 @@
+"""The order of the rows: a function of the seed and the epoch, never of the device."""
+
+import numpy as np
+
+from ..kernels.jit import compiled
+from ..utils.errors import InputError
+
+
+class Stream:
+    """Epochs draw from the streams 1, 2, 3, ...; every other use of a seed has its own."""
+
+    TEST, VALIDATION, SHARD, SAMPLE = -1, -2, -3, -4
+
+
+@compiled
+def permutation(count: int, seed: int, stream: int) -> np.ndarray:
+    """A Fisher-Yates shuffle of range(count), on SplitMix64. Each stream is independent.
+
+    NumPy's shuffle would take a fifth of an MNIST epoch, and may change between its releases.
+    """
+    order = np.arange(count)
+    state = _mix(_mix(np.uint64(seed)) + np.uint64(stream))
+    for last in range(count - 1, 0, -1):
+        state += np.uint64(0x9E3779B97F4A7C15)
+        fraction = np.int64(_mix(state) >> np.uint64(11)) * 2.0**-53
+        other = np.uint64(np.int64(fraction * (last + 1)))
+        order[last], order[other] = order[other], order[last]
+    return order
+
+
+@compiled
+def _mix(z: np.uint64) -> np.uint64:
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
+
+
+def hold_out(labels: np.ndarray, share: float, seed: int, stream: int) -> np.ndarray:
+    """A mask of `share` of each class, drawn by the seed. Every class keeps a row to learn from."""
+    shuffled = permutation(len(labels), seed, stream)
+    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
+    held = np.zeros(len(labels), bool)
+    for rows in np.split(by_class, np.cumsum(np.bincount(labels))[:-1]):
+        held[rows[: min(max(1, round(share * len(rows))), len(rows) - 1)]] = True
+    if not held.any():
+        raise InputError("no rows can be held out, because each class has only one")
+    return held
+
+
+def sample(count: int, most: int) -> np.ndarray:
+    """At most `most` of range(count), always the same ones, in rising order."""
+    if count <= most:
+        return np.arange(count)
+    return np.sort(permutation(count, 0, Stream.SAMPLE)[:most])

@@ -1,0 +1,79 @@
+"""A head's weights at one moment, and the compiled path from features to a class.
+
+Validation, reports, the estimator and a trained model all predict through it. Its definition in
+plain torch is `Classifier.classify`.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..kernels import scoring
+from ..model import Perceptron
+from ..settings import Activation
+from ..utils.arrays import Array, slices
+from .multiclass import ClassMap
+
+SCORES_AT_ONCE = 2**20
+
+
+@dataclass
+class Snapshot:
+    parameters: dict[str, np.ndarray]  # the head's state dict
+    class_map: ClassMap
+    divisor: float = 1.0  # a feature counts as its value / divisor
+    activation: Activation = "step"
+
+    @property
+    def block_rows(self) -> int:
+        return max(1, SCORES_AT_ONCE // self.class_map.units)
+
+    def head(self) -> nn.Module:
+        """A new float64 module with these weights."""
+        with torch.device("meta"):
+            head = self._empty_head()
+        weights = {name: torch.tensor(values) for name, values in self.parameters.items()}
+        head.load_state_dict(weights, assign=True)
+        return head.double()
+
+    def scores(self, x: Array) -> np.ndarray:
+        """float64 [rows, units]."""
+        scores = scoring.scores(x, self.parameters["weight"])
+        scores /= self.divisor
+        scores += self.parameters["bias"]
+        return scores
+
+    def decision(self, scores: np.ndarray) -> np.ndarray:
+        """A lone unit's score [rows]; otherwise `ClassMap.decision` [rows, classes]."""
+        if self.class_map.units == 1:
+            return scores[:, 0]
+        return scoring.vote(scores, self.class_map.classes) if self.class_map.paired else scores
+
+    def choose(self, scores: np.ndarray) -> np.ndarray:
+        """Each row's class, as an index."""
+        decision = self.decision(scores)
+        return (decision > 0).astype(np.int64) if decision.ndim == 1 else decision.argmax(1)
+
+    def logits(self, scores: np.ndarray) -> Tensor:
+        return self.class_map.logits(torch.from_numpy(scores))
+
+    def predict(self, x: Array) -> np.ndarray:
+        """`choose(scores(x))`, in bounded memory."""
+        return np.concatenate([self._predict(x[part]) for part in slices(len(x), self.block_rows)])
+
+    def _predict(self, x: Array) -> np.ndarray:
+        if self.class_map.paired:
+            return self.choose(self.scores(x))
+        weight, bias = self.parameters["weight"], self.parameters["bias"]
+        return scoring.best_unit(x, weight, bias * self.divisor)
+
+    def _empty_head(self) -> nn.Module:
+        units, features = self.parameters["weight"].shape
+        return Perceptron(features, units, activation=self.activation)
+
+
+def parameters_of(head: nn.Module) -> dict[str, np.ndarray]:
+    """On the CPU these are views, so they follow the module."""
+    return {name: values.numpy(force=True) for name, values in head.named_parameters()}

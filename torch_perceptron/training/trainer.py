@@ -1,0 +1,204 @@
+"""The one training loop. The command line, `train`, `fit` and the estimator all run this."""
+
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Literal, Protocol
+
+import numpy as np
+
+from ..settings import Settings
+from ..utils import limits
+from ..utils.errors import InputError
+from . import defaults
+from .distributed import ALONE, World
+from .learner import Learner
+from .loader import Loader
+from .mlp import Backprop
+from .multiclass import ClassMap
+from .order import Stream, hold_out
+from .snapshot import Snapshot
+
+StopReason = Literal["converged", "loss-threshold", "stalled", "epochs", "interrupted"]
+
+
+@dataclass
+class Epoch:
+    """What one pass over the training rows did."""
+
+    number: int
+    loss: float  # measured as the rows came by, before each batch's update
+    unit_updates: list[int]  # rows that caused an update, for each unit
+    seconds: float
+    validation_accuracy: float | None = None
+    stop_reason: StopReason | None = None  # set on the last epoch
+
+    @property
+    def updates(self) -> int:
+        return sum(self.unit_updates)
+
+    @property
+    def merit(self) -> float:
+        return -self.loss if self.validation_accuracy is None else self.validation_accuracy
+
+
+class Transforms(Protocol):
+    def fit(self, rows: Loader, seed: int, world: World) -> Loader: ...
+    def __call__(self, x: Any) -> Any: ...
+
+
+class Trainer:
+    """Holds out validation rows, fits the transforms on the rest, fills in defaults, and learns.
+
+    `tol` is the least gain that counts for `patience`. `partial` says that more rows are to come,
+    so that a pass with no update is no proof of convergence.
+    """
+
+    def __init__(
+        self,
+        settings: Settings,
+        rows: Loader,
+        classes: int,
+        *,
+        transforms: Transforms | None = None,
+        divisor: float = 1.0,
+        world: World = ALONE,
+        one_per_class: bool = False,
+        tol: float = 0.0,
+        partial: bool = False,
+    ) -> None:
+        limits.check(len(rows), limits.ROWS, "rows")
+        self.divisor, self.world, self.tol, self.partial = divisor, world, tol, partial
+        self.validation = None
+        if settings.validation:
+            held = hold_out(rows.labels, settings.validation, settings.seed, Stream.VALIDATION)
+            rows, validation = (rows.subset(np.flatnonzero(part)) for part in (~held, held))
+            self.validation = validation.map(transforms) if transforms else validation
+        self.rows = rows  # as they were given; `train` yields their features
+        self.train = transforms.fit(rows, settings.seed, world) if transforms else rows
+        limits.check(self.train.features, limits.FEATURES, "features")
+
+        self.settings = settings = defaults.fill(settings, self.train, classes, divisor, world)
+        is_mlp = settings.model == "mlp"
+        scheme = settings.multiclass or "ovr"
+        self.class_map = ClassMap(classes, scheme, one_per_class=one_per_class or is_mlp)
+        kind = Backprop if is_mlp else Learner
+        self.learner = kind(settings, self.class_map, self.train, divisor, world)
+
+        self.passes = 0  # since the weights were new; it picks each epoch's row order
+        self.history: list[Epoch] = []
+        self._best: Epoch | None = None
+        self._best_model: Snapshot | None = None  # held only if it may be the one to keep
+        self._settled: Snapshot | None = None  # the model after convergence
+
+    def epochs(self) -> Iterator[Epoch]:
+        """Learn until there is a reason to stop, and yield each epoch's record."""
+        while not self.stop_reason:
+            epoch = self._epoch()
+            self.passes += 1
+            self.history.append(epoch)
+            self._settle()
+            model = self.snapshot(latest=True) if self.validation else None
+            if model and self.validation:
+                epoch.validation_accuracy = accuracy(model, self.validation, self.world)
+            if self._best is None or epoch.merit > self._best.merit + self.tol:
+                self._best, self._best_model = epoch, model if self.settings.patience else None
+            epoch.stop_reason = self._reason_to_stop(epoch)
+            yield epoch
+
+    def run(self) -> Snapshot:
+        """Learn to the end, and return the model to keep."""
+        for _ in self.epochs():
+            pass
+        return self.snapshot()
+
+    @property
+    def stop_reason(self) -> StopReason | None:
+        return self.history[-1].stop_reason if self.history else None
+
+    @property
+    def kept_epoch(self) -> Epoch:
+        """With validation rows and patience the best one; else the last."""
+        stopped_short = self.stop_reason in ("stalled", "epochs", "loss-threshold")
+        return self._best if self._best and self._best_model and stopped_short else self.history[-1]
+
+    def snapshot(self, *, latest: bool = False) -> Snapshot:
+        """The model to keep as things stand, or the `latest` even if an earlier one was better."""
+        if self._best_model and self.kept_epoch is self._best and not latest:
+            return self._best_model
+        return self._settled or self.learner.snapshot()
+
+    def again(self, rows: Loader | None = None, **changes: Any) -> "Trainer":
+        """A new trainer with the same settings, on this one's features or on other `rows`."""
+        same: dict[str, Any] = {"epochs": len(self.history), "validation": None, "patience": None}
+        settings = replace(self.settings, **same | changes)
+        return Trainer(settings, rows or self.train, self.class_map.classes, divisor=self.divisor)
+
+    def state_dict(self) -> dict[str, Any]:
+        """All that is needed to go on, between two epochs. Its tensors are not copies."""
+        return {
+            "learner": self.learner.state_dict(),
+            "passes": self.passes,
+            "history": [asdict(epoch) for epoch in self.history],
+            "best": self._best and self._best.number,
+            "best_model": self._best_model and self._best_model.parameters,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Without its history, a state starts a new count of epochs: a warm start."""
+        self.learner.load_state_dict(state["learner"])
+        self.passes = state["passes"]
+        self.history = [Epoch(**fields) for fields in state.get("history", ())]
+        if self.history:
+            self._best = self.history[state["best"] - 1]
+            if state["best_model"]:
+                parameters = {name: np.asarray(v) for name, v in state["best_model"].items()}
+                self._best_model = replace(self.learner.snapshot(), parameters=parameters)
+            self.history[-1].stop_reason = self._reason_to_stop(self.history[-1])
+        self._settle()
+
+    def blocks(self) -> Iterator[Any]:
+        """The next epoch's examples, each with its order."""
+        seed = int(self.settings.seed) if self.settings.shuffle else None
+        return self.train.epoch(self.passes + 1, seed, self.settings.batch_size or 1)
+
+    def _epoch(self) -> Epoch:
+        started, number, blocks = time.perf_counter(), len(self.history) + 1, self.blocks()
+        stats = self.learner.learn(*next(blocks))
+        for examples, order in blocks:
+            stats += self.learner.learn(examples, order)
+        updates, loss = self.learner.finish_epoch(stats, self.world.total(len(self.train)))
+        if not math.isfinite(loss):
+            raise InputError(
+                f"the weights overflowed in epoch {number}: "
+                "lower the learning rate, or scale the features down"
+            )
+        return Epoch(number, loss, updates, time.perf_counter() - started)
+
+    def _settle(self) -> None:
+        self._settled = None
+        if isinstance(self.learner, Learner) and self.history and self._converged(self.history[-1]):
+            epochs_left = max(0, (self.settings.epochs or 0) - len(self.history))
+            self._settled = self.learner.settle(self.train, epochs_left)
+
+    def _converged(self, epoch: Epoch) -> bool:
+        return epoch.updates == 0 and not self.partial
+
+    def _reason_to_stop(self, epoch: Epoch) -> StopReason | None:
+        settings = self.settings
+        assert self._best and settings.epochs
+        if self._converged(epoch):
+            return "converged"
+        if settings.loss_threshold is not None and epoch.loss <= settings.loss_threshold:
+            return "loss-threshold"
+        if settings.patience and epoch.number - self._best.number >= settings.patience:
+            return "stalled"
+        return "epochs" if epoch.number >= settings.epochs else None
+
+
+def accuracy(model: Snapshot, rows: Loader, world: World = ALONE) -> float:
+    right = np.concatenate([model.predict(x) == y for x, y in rows.blocks(model.block_rows)])
+    if rows.sample_weight is not None and rows.sample_weight.any():
+        return float(np.average(right, weights=rows.sample_weight))
+    return world.total(int(right.sum())) / world.total(len(rows))
