@@ -23,6 +23,7 @@ from sklearn.datasets import load_iris
 from sklearn.multiclass import OneVsOneClassifier
 
 from torch_perceptron import Perceptron, PerceptronClassifier, fit
+from torch_perceptron.data.dataset import Request
 from torch_perceptron.data.loading import read_path
 
 from . import peers
@@ -168,7 +169,8 @@ def table() -> None:
     frame.insert(0, "label", y[:42_000])
     with tempfile.TemporaryDirectory() as folder:
         frame.to_csv(path := Path(folder, "train.csv"), index=False)
-        ours, theirs = (timed(partial(read, path), 3)[0] for read in (read_path, pd.read_csv))
+        readers = partial(read_path, request=Request()), pd.read_csv
+        ours, theirs = (timed(partial(read, path), 3)[0] for read in readers)
     compare("read a 42,000 × 785 CSV", (ours, None), "`pandas.read_csv`", (theirs, None))
 
 

@@ -86,7 +86,7 @@ def command(cli, tmp_path):
 @pytest.fixture(scope="session")
 def sample():
     """x, y, test x, test y of the bundled digits."""
-    return tuple(array for rows in mnist.read_sample() for array in (rows.x, rows.y))
+    return tuple(array for rows in mnist.read_sample() for array in (rows.x, rows.labels.codes))
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import torch
 
-from torch_perceptron.data.loading import load_dataset
+from torch_perceptron.data.dataset import Request
+from torch_perceptron.data.loading import load_dataset, read_path
 from torch_perceptron.settings import DataOptions
 
 TRAIN_PY = Path(__file__).parents[1] / "train.py"
@@ -26,3 +27,12 @@ def table(outcome):
     """The rows that `predict` printed."""
     assert outcome.status == 0, outcome.err
     return list(csv.DictReader(io.StringIO(outcome.out)))
+
+
+def read_file(path, schema=None, labelled=True, **options):
+    """A file's rows, and its test rows or None."""
+    return read_path(Path(path), Request(DataOptions(**options), schema, labelled))
+
+
+def labels_of(rows):
+    return [None if code < 0 else rows.labels.values[code] for code in rows.labels.codes]

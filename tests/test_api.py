@@ -22,7 +22,9 @@ def test_four_front_ends_give_the_same_weights(command, tmp_path, classes):
     run = train((x, y), holdout=0, standardize=False, multiclass="ovr", seed=3, epochs=4)
     module = Perceptron(6, 1 if classes == 2 else classes, dtype=torch.float64)
     fit(module, x, y, seed=3, epochs=4)
-    estimator = PerceptronClassifier(multiclass="ovr", random_state=3, max_iter=4)
+    estimator = PerceptronClassifier(
+        standardize=False, multiclass="ovr", random_state=3, max_iter=4
+    )
     for head in (run.model.head, module, estimator.fit(x, y).module_):
         assert_equal(head.state_dict(), from_command)
 
@@ -48,7 +50,7 @@ def test_a_path_a_frame_and_arrays_are_the_same_data(iris_csv, tmp_path, monkeyp
     forms += [(frame.iloc[:, :4], frame.kind), (torch.tensor(forms[-1][0]), list(frame.kind))]
     first, *others = (train(form, epochs=3) for form in forms)
     for run in others:
-        assert_equal(run.model.state_dict(), first.model.state_dict())
+        assert_equal(run.model.head.state_dict(), first.model.head.state_dict())
         assert run.results["test"] == first.results["test"]
     assert list(tmp_path.iterdir()) == [iris_csv]  # nothing was written
 

@@ -67,7 +67,7 @@ def test_l_against_seven_step_by_step(command):
 def test_a_trace_changes_nothing(command):
     plain, traced = (command("--dataset iris --epochs 2", extra) for extra in ("", "--trace"))
     assert load(plain.folder).head.weight.equal(load(traced.folder).head.weight)
-    assert traced.out.count("score") == 2 * 120 * 2  # epochs, rows, units per row
+    assert traced.out.count("score") == 2 * 120 * 3  # epochs, rows, units per row
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -89,6 +89,7 @@ def test_xor_says_that_there_is_no_line(command):
     run = command("--dataset xor --epochs 3")
     assert run.results["stop_reason"] == "epochs" and "not linearly" in run.out
     assert accuracy_of(train("xor", model="mlp")) == 1
+    assert accuracy_of(train("xor", association=True)) == 1
 
 
 @pytest.mark.parametrize(

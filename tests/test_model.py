@@ -78,3 +78,29 @@ def test_fit_refuses_bad_rows(rows):
             fit(Perceptron(5), *bad)
     with pytest.raises(InputError, match="must be 0 or 1"):
         Perceptron(5).update(x, y + 1)
+
+
+def test_several_units_take_class_indices(rows):
+    x, y = rows[0], torch.arange(64) % 3
+    by_index, by_matrix = Perceptron(5, 3).double(), Perceptron(5, 3).double()
+    one_hot = nn.functional.one_hot(y)
+    assert by_index.update(x, y).equal(by_matrix.update(x, one_hot))
+    assert by_index.update(x[0], 2).equal(by_matrix.update(x[0], torch.tensor([0, 0, 1])))
+    assert by_index(x, y).equal(by_matrix(x, one_hot))
+
+
+@pytest.mark.parametrize(
+    "x, target, message",
+    [
+        ([[0.0] * 5], 0, "must be a tensor"),
+        (torch.zeros(4, 6), 0, r"shape \[..., 5\], not \[4, 6\]"),
+        (torch.zeros(4, 5), torch.zeros(5), r"shape \[4\] or \[4, 3\], not \[5\]"),
+        (torch.zeros(4, 5), torch.full((4,), 3), "class index from 0 to 2"),
+        (torch.zeros(4, 5), -torch.ones(4, 3), "must be 0 or 1"),
+        (torch.zeros(4, 5), list("abca"), "tensor of numbers"),
+    ],
+)
+def test_a_wrong_type_or_shape_gets_a_plain_message(x, target, message):
+    for call in (Perceptron(5, 3), Perceptron(5, 3).update):
+        with pytest.raises(InputError, match=message):
+            call(x, target)

@@ -16,6 +16,8 @@ def fire(score: Tensor, target: Tensor | None, rule: Rule) -> Tensor:
     z = score.detach()
     if rule.sigmoid:
         output = torch.sigmoid(rule.gain * z)
+    elif rule.joint and target is not None:
+        output = target - error(z, 2 * target - 1, rule)
     elif target is None:
         output = (z > 0).to(z.dtype)
     else:
@@ -27,6 +29,9 @@ def fire(score: Tensor, target: Tensor | None, rule: Rule) -> Tensor:
 def straight_through(weights: Tensor, batch: Batch, rule: Rule) -> tuple[Tensor, Tensor]:
     """`rule.manual` by autograd: the change is minus the gradient of half the squared error."""
     target = (batch.sign + 1) / 2
+    if torch.is_inference_mode_enabled():  # its tensors cannot enter a graph, but their copies can
+        with torch.inference_mode(False):
+            return straight_through(weights.clone(), Batch(*(t.clone() for t in batch)), rule)
     with torch.enable_grad():
         weights = weights.detach().requires_grad_()
         score = nn.functional.linear(batch.x, weights)
@@ -62,6 +67,7 @@ class Perceptron(nn.Module):
     """
 
     bias: nn.Parameter | None
+    in_pairs = False  # True for the head of a one-vs-one model, whose units are not classes
 
     def __init__(
         self,
@@ -87,32 +93,54 @@ class Perceptron(nn.Module):
 
     def score(self, x: Tensor) -> Tensor:
         """w·x + b: [..., features] → [..., units]."""
+        features = self.weight.shape[1]
+        if not isinstance(x, Tensor):
+            raise InputError(f"x must be a tensor, not {type(x).__name__}; try torch.as_tensor(x)")
+        if x.shape[-1:] != (features,):
+            raise InputError(f"x must have shape [..., {features}], not {list(x.shape)}")
         return nn.functional.linear(x.to(self.weight.dtype), self.weight, self.bias)
 
     def forward(self, x: Tensor, target: Tensor | None = None, margin: float = 0.0) -> Tensor:
-        """Outputs [..., units]. In training, pass the 0/1 `target` so ties count as mistakes."""
+        """Outputs [..., units]. In training, pass the `target` so that ties count as mistakes.
+
+        A target is 0 or 1 for each row and unit or, with several units, each row's class index.
+        """
         score = self.score(x)
-        if target is not None:
-            target = target.to(score.dtype).reshape(score.shape)
-        return fire(score, target, self._rule(margin))
+        return fire(
+            score, None if target is None else self._target(target, score), self._rule(margin)
+        )
 
     @torch.no_grad()
     def update(
         self, x: Tensor, target: Tensor | float, lr: float = 1.0, margin: float = 0.0
     ) -> Tensor:
         """One manual update from a row or a batch. Returns the errors [batch, units]."""
-        x = torch.atleast_2d(x).to(self.weight.dtype)
-        score = self.score(x)
-        sign = 2 * torch.as_tensor(target).to(score) - 1
-        if sign.numel() != score.numel() or (sign.abs() != 1).any():
-            raise InputError(
-                f"the target must be 0 or 1 for each row and unit: {tuple(score.shape)}"
-            )
-        e = error(score, sign.reshape(score.shape), self._rule(margin))
-        self.weight.add_(lr / len(x) * (e.T @ x))
+        score = self.score(x).reshape(-1, len(self.weight))
+        e = error(score, 2 * self._target(target, score) - 1, self._rule(margin))
+        self.weight.add_(lr / len(e) * (e.T @ x.reshape(len(e), -1).to(e.dtype)))
         if self.bias is not None:
-            self.bias.add_(lr / len(x) * e.sum(0))
+            self.bias.add_(lr / len(e) * e.sum(0))
         return e
+
+    def _target(self, target: Tensor | float, score: Tensor) -> Tensor:
+        """0 or 1 for each score."""
+        try:
+            wanted, units = torch.as_tensor(target).to(score), score.shape[-1]
+        except (TypeError, ValueError, RuntimeError) as problem:
+            raise InputError(f"the target must be a tensor of numbers: {problem}") from None
+        if units > 1 and wanted.numel() * units == score.numel():
+            wanted = (wanted.reshape(-1, 1) == torch.arange(units, device=score.device)).to(score)
+            fits, rule = wanted.sum(1) == 1, f"a class index from 0 to {units - 1}"
+        elif wanted.numel() == score.numel() and (units == 1 or wanted.shape[-1] == units):
+            fits, rule = (wanted == 0) | (wanted == 1), "0 or 1"
+        else:
+            shape = list(score.shape)
+            raise InputError(
+                f"the target must have shape {shape[:-1]} or {shape}, not {list(wanted.shape)}"
+            )
+        if not torch.compiler.is_compiling() and not fits.all():
+            raise InputError(f"each target must be {rule}")
+        return wanted.reshape(score.shape)
 
     def _rule(self, margin: float) -> Rule:
         return Rule(margin=margin, sigmoid=self.activation == "sigmoid")

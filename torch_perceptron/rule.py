@@ -20,6 +20,7 @@ class Rule(NamedTuple):
     bias_input: float = 1.0  # the constant input; 0 for no bias
     sigmoid: bool = False
     gain: float = 1.0  # the sigmoid sees gain · score
+    joint: bool = False  # a unit per class, and they compete
 
 
 class Batch(NamedTuple):
@@ -38,6 +39,10 @@ def error(score: Tensor, sign: Tensor, rule: Rule) -> Tensor:
     """Target minus output. For a step unit, a score of 0 is a mistake for either class."""
     if rule.sigmoid:
         return sign.abs() * ((sign + 1) / 2 - torch.sigmoid(rule.gain * score))
+    if rule.joint:  # the row's own unit must beat the best of the others; if not, both change
+        best, rival = score.masked_fill(sign > 0, -torch.inf).max(1, keepdim=True)
+        lead = score.gather(1, sign.argmax(1, keepdim=True)) - best
+        return torch.where(lead > rule.margin, 0.0, sign.clamp(min=0).scatter(1, rival, -1.0))
     return torch.where(sign * score > rule.margin, 0.0, sign)
 
 

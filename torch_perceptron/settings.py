@@ -14,7 +14,8 @@ from .utils.errors import SettingError
 
 Activation = Literal["step", "sigmoid"]
 Init = Literal["zeros", "uniform", "normal"]
-Scheme = Literal["ovo", "ovr"]
+Scheme = Literal["ovo", "ovr", "joint"]
+PenaltyKind = Literal["l1", "l2", "elasticnet"]
 Update = Literal["manual", "straight-through"]
 Backend = Literal["auto", "torch", "numba", "triton"]
 NO_HINT = arg(help_behavior_hint="")
@@ -38,12 +39,24 @@ class Source(Group):
     """mnist, fashion-mnist, kmnist, mnist-sample, iris, and, or, nand, xor, l-vs-7, or a path."""
     label: str | None = None
     """The label column's name or number (from 1), or a .npy file of labels."""
+    header: Literal["yes", "no"] | None = None
+    """Does the table's first row name its columns? None: judged from the rows."""
+    delimiter: str | None = None
+    """The character between a table's cells, or tab or space. None: judged from the rows."""
     data_dir: Path | None = None
     """Where downloads are kept. None: $TORCH_PERCEPTRON_DATA, or the user's cache folder."""
     mirror: str | None = None
     """Download from this address instead of the usual ones."""
 
     def check(self) -> None:
+        if self.header not in (None, "yes", "no"):
+            raise SettingError("header", f"must be yes or no, not {self.header!r}")
+        if self.delimiter is not None and not re.fullmatch(
+            r"tab|space|\\t|[\t -!#-~]", self.delimiter
+        ):
+            raise SettingError(
+                "delimiter", f"must be one character, tab or space, not {self.delimiter!r}"
+            )
         if self.mirror is not None and not self.mirror.startswith(("http://", "https://", "file:")):
             raise SettingError("mirror", f"must be an http(s) or file URL, not {self.mirror!r}")
 
@@ -57,7 +70,17 @@ class DataOptions(Source):
     ] = ()
     """The classes to tell apart. By default 0 and 1 on MNIST, and all elsewhere."""
     features: Columns = ()
-    """The columns to learn from, by name or number. By default every numeric one."""
+    """The columns to learn from, by name or number. By default all that can teach."""
+    exclude: Columns = ()
+    """Columns to leave out."""
+    categorical: Columns = ()
+    """Columns to take as categories, such as codes that are written as numbers."""
+    text: Columns = ()
+    """Columns to take as running text."""
+    ngrams: int = 1
+    """Learn from runs of up to this many words."""
+    kind: Literal["images", "table"] | None = None
+    """What rows of numbers are. None: judged from the training file."""
     test: Path | None = None
     """A second file or folder to test on."""
     holdout: float | None = None
@@ -68,6 +91,9 @@ class DataOptions(Source):
     def check(self) -> None:
         super().check()
         check_number("holdout", self.holdout, zero=True, below=1)
+        check_whole("ngrams", self.ngrams, 1, 5)
+        if self.kind not in (None, "images", "table"):
+            raise SettingError("kind", f"must be images or table, not {self.kind!r}")
 
 
 @dataclass(frozen=True)
@@ -77,9 +103,9 @@ class Settings(Group):
     model: Literal["perceptron", "mlp"] = "perceptron"
     """The perceptron, or a multilayer network as a yardstick."""
     association: bool = False
-    """Put a fixed layer of association units between the pixels and the perceptron."""
+    """Put a fixed layer of association units between the features and the perceptron."""
     filters: int = 64
-    """The size of the association layer."""
+    """The size of the association layer for images."""
     activation: Activation = "step"
     """What turns a score into an output."""
     init: Init = "zeros"
@@ -88,8 +114,10 @@ class Settings(Group):
     """Initial weights by hand: one per feature, then the bias if it is not 0."""
     bias: On = True
     """Switch off the bias."""
+    bias_input: float | None = None
+    """The constant input whose weight is the bias. None: 1, or less beside short rows."""
     multiclass: Scheme | None = None
-    """A unit per pair of classes, or per class. None: ovo for up to 30 classes."""
+    """A unit per pair of classes, or per class, alone or competing. None: what suits the data."""
     update: Update = "manual"
     """Apply the rule directly, or get the same update from autograd."""
     epochs: int | None = None
@@ -97,9 +125,17 @@ class Settings(Group):
     lr: float | None = None
     """Learning rate. None: one that suits the model and the data."""
     batch_size: int | None = None
-    """Rows per update; 1 is Rosenblatt's rule. None: 32, or 128 for the MLP."""
+    """Rows per update; 1 is Rosenblatt's rule. None: 32, or 128 for many classes and the MLP."""
     margin: float | None = None
-    """Also learn from rows that are right by no more than this. None: 0 on raw features."""
+    """Also learn from rows that are right by no more than this. None: from the data."""
+    class_weight: Literal["balanced"] | None = None
+    """Let each class count the same, however few rows it has."""
+    penalty: PenaltyKind | None = None
+    """Shrink the weights. l1 and elasticnet set many to exactly 0."""
+    alpha: float | None = None
+    """The penalty's strength. None: from the data, or 0.0001 at batch size 1."""
+    l1_ratio: float = 0.15
+    """The share of l1 in elasticnet."""
     average: On = True
     """Switch off averaging, and keep the last weights instead of their mean over all steps."""
     shuffle: On = True
@@ -135,7 +171,13 @@ class Settings(Group):
         check_number("margin", self.margin, zero=True)
         check_number("loss_threshold", self.loss_threshold, zero=True)
         check_number("validation", self.validation, below=1)
+        check_number("bias_input", self.bias_input, below=1e30)
+        check_number("alpha", self.alpha, zero=True)
+        if not (isinstance(self.l1_ratio, Real) and 0 <= float(self.l1_ratio) <= 1):
+            raise SettingError("l1_ratio", f"must be from 0 to 1, not {self.l1_ratio!r}")
         check_device(self.device)
+        if self.multiclass == "joint" and self.activation == "sigmoid":
+            raise SettingError("multiclass", "joint does not apply to sigmoid units")
         if self.margin and self.activation == "sigmoid":
             raise SettingError("margin", "does not apply to a sigmoid unit")
         if self.weights is not None and self.init != "zeros":
@@ -194,6 +236,10 @@ class Options:
             if self.learning.model == "mlp" and name in PERCEPTRON_ONLY.split():
                 spelled = f"no_{name}" if name in ("bias", "average") else name
                 raise SettingError(spelled, "does not apply to --model mlp")
+            if name == "alpha" and not self.learning.penalty:
+                raise SettingError("alpha", "applies only with --penalty")
+            if name == "l1_ratio" and self.learning.penalty != "elasticnet":
+                raise SettingError("l1_ratio", "applies only with --penalty elasticnet")
             if name == "filters" and not self.learning.association:
                 raise SettingError("filters", "applies only with --association")
 
@@ -205,6 +251,8 @@ def _typed(option: Field[Any], value: Any) -> Any:
         return tuple(map(str, [value] if isinstance(value, str | Integral) else value))
     if value is not None and option.name in ("dataset", "label", "device"):
         return str(value)
+    if isinstance(value, bool) and option.name == "header":
+        return "yes" if value else "no"
     if hasattr(value, "tolist"):  # NumPy's and torch's numbers
         value = value.tolist()
     return tuple(value) if isinstance(value, list) else value
@@ -217,14 +265,16 @@ def _plain(value: Any) -> Any:
 
 
 PERCEPTRON_ONLY = (
-    "activation init weights bias multiclass update margin average backend "
-    "association filters trace"
+    "activation init weights bias bias_input multiclass update margin average backend "
+    "association filters trace penalty alpha l1_ratio"
 )
 _CHOICES = {
     "model": ("perceptron", "mlp"),
     "activation": get_args(Activation),
     "init": get_args(Init),
     "multiclass": (None, *get_args(Scheme)),
+    "penalty": (None, *get_args(PenaltyKind)),
+    "class_weight": (None, "balanced"),
     "update": get_args(Update),
     "backend": get_args(Backend),
 }

@@ -104,7 +104,9 @@ def test_runs_never_share_a_folder(cli, tmp_path, monkeypatch):
         ("--holdout 0.1", "its own test rows"),
         ("--label x", "--label does not apply"),
         ("--trace", "up to 200 rows"),
-        ("--dataset iris --association", "needs images"),
+        ("--alpha 0.1", "only with --penalty"),
+        ("--ngrams 2", "only to text"),
+        ("--multiclass joint --activation sigmoid", "does not apply"),
         ("--dataset mnsit", "no file, folder or data set"),
     ],
 )

@@ -6,8 +6,8 @@ import torch
 from PIL import Image, ImageDraw, ImageOps
 
 from tests.drawings import KINDS, save_drawing
+from tests.helpers import labels_of, read_file
 from torch_perceptron import InputError, load
-from torch_perceptron.data.loading import read_path
 from torch_perceptron.utils import limits
 
 
@@ -24,10 +24,10 @@ def test_pixels_in_any_usual_form(tmp_path, sample, digit_model, shape):
     x, y, test_x, test_y = (part[:200] for part in sample)
     arrays = {"x_train": shape(x), "y_train": np.eye(10)[y], "x_test": shape(test_x)}
     np.savez(tmp_path / "keras.npz", **arrays, y_test=test_y[:, None])
-    train, test = read_path(tmp_path / "keras.npz")
+    train, test = read_file(tmp_path / "keras.npz")
     assert train.schema.image_shape == (28, 28) and train.schema.centred
     for got, expected in zip(
-        (train.x, train.y, test.x, test.y), (x, y, test_x, test_y), strict=True
+        (train.x, labels_of(train), test.x, labels_of(test)), (x, y, test_x, test_y), strict=True
     ):
         np.testing.assert_array_equal(got, expected)
     model = load(digit_model)
@@ -40,10 +40,10 @@ def test_npy_labels_beside_the_file_or_in_a_column(tmp_path):
     for name, array in {"X_a": x, "y_a": y, "other": x, "both": np.column_stack([x, y])}.items():
         np.save(tmp_path / name, array)
     for name, label in [("X_a", None), ("other", "y_a.npy"), ("both", "-1")]:
-        rows, _ = read_path(tmp_path / f"{name}.npy", label=label)
-        assert (rows.x.tolist(), rows.y.tolist()) == (x.tolist(), y.tolist())
+        rows, _ = read_file(tmp_path / f"{name}.npy", label=label)
+        assert (rows.x.tolist(), labels_of(rows)) == (x.tolist(), y.tolist())
     with pytest.raises(InputError, match="has no labels"):
-        read_path(tmp_path / "other.npy")
+        read_file(tmp_path / "other.npy")
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_npy_labels_beside_the_file_or_in_a_column(tmp_path):
         ({"X": [["a"], ["b"]], "y": [0, 1]}, "must hold numbers"),
         ({"X": [[1], [2]], "y": np.array([{}, {}])}, "plain arrays"),
         ({"X": np.zeros((2, 1_000_001), bool), "y": [0, 1]}, "past the limit"),
-        ({"X": np.zeros((3003, 1)), "y": np.arange(3003) % 1001}, "1,001 classes"),
+        ({"X": np.zeros((75003, 1)), "y": np.arange(75003) % 25001}, "25,001 classes"),
     ],
 )
 def test_bad_archives(command, tmp_path, arrays, cause):
@@ -90,7 +90,7 @@ def test_folders_of_splits_are_not_classes(tmp_path, parts):
     for part, label in itertools.product(parts, "ab"):
         (tmp_path / part / label).mkdir(parents=True)
         Image.new("L", (9, 9)).save(tmp_path / part / label / "one.png")
-    assert [rows.y.tolist() for rows in read_path(tmp_path)] == [["a", "b"]] * 2
+    assert [labels_of(rows) for rows in read_file(tmp_path)] == [["a", "b"]] * 2
 
 
 def test_a_label_column_applies_to_the_test_array_too(command, cli, tmp_path):

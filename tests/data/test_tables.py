@@ -11,16 +11,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import datasets
 
-from tests.helpers import accuracy_of
+from tests.helpers import accuracy_of, labels_of, read_file
 from torch_perceptron import InputError, load, train
-from torch_perceptron.data.loading import read_path
 from torch_perceptron.utils import limits
 
 
 def read(tmp_path, content, name="table.csv", **options):
     path = tmp_path / name
     path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return read_path(path, **options)[0]
+    return read_file(path, **options)[0]
 
 
 def lines(rows, separator=",", end="\n"):
@@ -30,7 +29,7 @@ def lines(rows, separator=",", end="\n"):
 def assert_is_iris(rows):
     flowers = datasets.load_iris()
     np.testing.assert_array_equal(rows.x, flowers.data)
-    np.testing.assert_array_equal(rows.y, flowers.target_names[flowers.target])
+    np.testing.assert_array_equal(labels_of(rows), flowers.target_names[flowers.target])
 
 
 @given(
@@ -75,7 +74,7 @@ def test_other_containers(tmp_path, iris_csv, iris_rows):
     assert_is_iris(read(tmp_path, lines(iris_rows[1:], "   "), "iris.data"))
     with zipfile.ZipFile(tmp_path / "iris.zip", "w") as archive:
         archive.write(iris_csv, "iris.csv")
-    assert_is_iris(read_path(tmp_path / "iris.zip")[0])
+    assert_is_iris(read_file(tmp_path / "iris.zip")[0])
     frame = pd.read_csv(iris_csv)
     assert_is_iris(read(tmp_path, frame.set_axis([0, 1, 2, 3, "kind"], axis=1).to_csv()))
     assert_is_iris(read(tmp_path, frame.to_csv(index_label=False)))  # as R writes it
@@ -103,7 +102,9 @@ def test_mnist_as_csv(tmp_path, sample, digit_model, header):
     labelled = frame.to_csv(index=False, header=bool(header))
     rows = read(tmp_path, labelled)
     assert rows.schema.image_shape == (28, 28) and rows.schema.centred and rows.x.dtype == np.uint8
-    np.testing.assert_array_equal(np.column_stack([rows.x, rows.y]), np.column_stack([x, y]))
+    np.testing.assert_array_equal(
+        np.column_stack([rows.x, labels_of(rows)]), np.column_stack([x, y])
+    )
     for schema in (rows.schema, load(digit_model).schema):
         for text in (labelled, unlabelled):
             np.testing.assert_array_equal(read(tmp_path, text, schema=schema, labelled=False).x, x)
@@ -112,8 +113,7 @@ def test_mnist_as_csv(tmp_path, sample, digit_model, header):
 @pytest.mark.parametrize(
     "cell, cause",
     [
-        ("", "a number is missing"),
-        ("NA", "'NA' is not a number"),
+        ("oops", "'oops' is not a number"),
         ("inf", "'inf' is not a number"),
         ("3.1 cm", "'3.1 cm' is not a number"),
         ('"1,234"', "'1,234' is ambiguous"),
@@ -134,17 +134,29 @@ def test_a_bad_cell_is_named(tmp_path, iris_rows, cell, cause, row):
         ("a,b,label\n", "", "no rows"),
         (b"\x00\x01\x02\xff" * 50, "", "not a text table"),
         ("a,b,label\n1,2,x\n3,4,y\n5,6\n7,8,y\n", "", "row 4: 2 cells"),
-        ("a,b,label\n1,2,x\n3,4,\n", "", "row 3, column 'label': a label is missing"),
+        ("a,b,label\n1,2,x\n3,4,\n", "", "two classes"),
         ("a,b,label\n1,2,x\n3,4,x\n", "", "two classes"),
         ("a,a,label\n1,2,x\n3,4,y\n", "", "more than one column named 'a'"),
         ("a,b,label\n1,2,Cat\n3,4,cat\n", "", "both 'Cat' and 'cat'"),
-        ("a,price\n1,2.5\n2,3.5\n3,1.5\n", "--label price", "column 'price' holds 2.5"),
+        ("a,price\n1,2.5\n2,3.5\n3,1.5\n", "--label price", "column 'price' holds 1.5"),
         ("a,price\n1.5,2.5\n2.5,3.5\n3.5,1.5\n", "", "'price' looks continuous"),
         ("a,age\n" + "".join(f"0.5,{k}\n" for k in range(50)), "--label age", "age of"),
         ("sex,a,ill\n" + "m,1.5,0\nf,2.5,1\n" * 3, "", "could be 'sex' or 'ill'"),
         ("a,b,label\n1,2,x\n3,4,y\n", "--label c", "no column 'c'"),
         ("a;label\n3.562;x\n850;y\n", "", "'3.562' is ambiguous"),
-        ("a,label\n1,x\n2,NA\n3,y\n", "", "'NA' in data row 2"),
+        ("a,label\n1,x\n2,y\n3,Total\n", "", "row 4: this looks like a row of totals"),
+        ("a,Class,Outcome\n" + "1.5,x,0\n2.5,y,1\n" * 3, "", "could be 'Class' or 'Outcome'"),
+        (
+            "id,Lived,Sex,Age,Port\n1,0,m,2.5,S\n2,1,f,3.5,C\n3,1,f,1.5,S\n4,0,m,7,S\n",
+            "",
+            "could be",
+        ),
+        ("red,round\ngreen,long\nblue,flat\n", "", "--header"),
+        (
+            'text,label\n"never closed,a\nsecond row,b\n"third" row,a\nlast row,b\n',
+            "",
+            "line 2: a quote",
+        ),
         ("age,sex,charges\n" + "1.5,m,2.5\n2.5,f,3.5\n" * 3, "", "no column looks like a label"),
         ("a;b;label\n1,5;1.234;x\n2,5;987;y\n", "", "'1.234' is ambiguous"),
     ],
@@ -158,7 +170,7 @@ def test_refusals(command, tmp_path, content, options, cause):
 
 def test_columns_that_are_left_out_are_named(tmp_path):
     rows = read(tmp_path, "id,diagnosis,size,note,\n842,M,1.5,big,\n17,B,0.5,odd,\n5,B,0.7,ok,\n")
-    assert "Left out: id (row number), note (text), column 5 (empty)." in rows.notes[1]
+    assert "Left out: id (identifier), note (near-unique text), column 5 (empty)." in rows.notes[1]
     assert (rows.schema.label, rows.schema.columns) == ("diagnosis", ("size",))
 
 
@@ -168,7 +180,7 @@ def test_columns_that_are_left_out_are_named(tmp_path):
 )
 def test_labels_keep_their_meaning(tmp_path, written, labels):
     text = "a,label\n0.5,{}\n1.5,{}\n".format(*written.split())
-    assert read(tmp_path, text).y.tolist() == labels
+    assert labels_of(read(tmp_path, text)) == labels
 
 
 @pytest.mark.parametrize("cells", ["1,065.5 2.5", "1.065,5 2,5", "1\xa0065,5 2,5", "1'065.5 2.5"])
@@ -182,7 +194,7 @@ def test_spellings_of_a_label(command, tmp_path):
     (test := tmp_path / "test.csv").write_text("A,LABEL\n1,AA\n3,BB\n")
     results = command("--classes AA Aa bb --dataset", path, "--test", test).results
     assert [row["n"] for row in results["test"]["per_class"].values()] == [1, 0, 1]
-    assert len(set(read(tmp_path, "a,label\n1,\xe9\n2,e\u0301\n").y)) == 1
+    assert len(set(labels_of(read(tmp_path, "a,label\n1,\xe9\n2,e\u0301\n")))) == 1
 
 
 def test_a_packed_file_past_the_limit_is_refused(tmp_path, monkeypatch):
@@ -201,7 +213,7 @@ def test_default_accuracy(tmp_path, name):
 @pytest.mark.parametrize("header", ["400,410,420,variety", "0,1,2,kind", "# a,b,c,kind", None])
 def test_headers_of_numbers_and_first_rows_that_count(tmp_path, header):
     rows = read(tmp_path, f"{header}\n" * bool(header) + "0,1,2,x\n5,3,4,y\n" * 4)
-    assert rows.y.tolist() == ["x", "y"] * 4
+    assert labels_of(rows) == ["x", "y"] * 4
 
 
 @pytest.mark.parametrize(
@@ -271,7 +283,7 @@ def test_a_few_labelled_digits_without_a_header(tmp_path, sample, digit_model, c
     x, y, schema = sample[0][:count], sample[1][:count], load(digit_model).schema
     for table in (np.column_stack([y, x]), np.column_stack([x, y])):
         rows = read(tmp_path, lines(table.astype(str)), schema=schema)
-        assert (rows.x.tolist(), rows.y.tolist()) == (x.tolist(), y.tolist())
+        assert (rows.x.tolist(), labels_of(rows)) == (x.tolist(), y.tolist())
 
 
 def test_a_header_cell_of_two_lines_and_an_odd_first_row(tmp_path):
@@ -288,4 +300,4 @@ def test_a_header_cell_of_two_lines_and_an_odd_first_row(tmp_path):
 )
 def test_no_encoding_garbles_a_label(tmp_path_factory, words, encoding):
     content = lines([["a", "label"], *(["0.5", word] for word in words)]).encode(encoding)
-    assert read(tmp_path_factory.mktemp("words"), content).y.tolist() == words
+    assert labels_of(read(tmp_path_factory.mktemp("words"), content)) == words

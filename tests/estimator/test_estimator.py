@@ -17,7 +17,10 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from torch_perceptron import PerceptronClassifier
 
 # scikit-learn waives this for its own Perceptron: a row of weight 2 is one step, not two.
-WAIVED = {"check_sample_weight_equivalence_on_dense_data": "weights are not repetitions"}
+WAIVED = {
+    f"check_sample_weight_equivalence_on_{kind}_data": "weights are not repetitions"
+    for kind in ("dense", "sparse")
+}
 
 
 @pytest.fixture
@@ -67,14 +70,22 @@ def test_given_initial_weights():
         lambda x: x.astype(">i4"),
         lambda x: x.astype(np.uint16),
         lambda x: x.astype(object),
+        lambda x: x.astype(np.longdouble),
+        lambda x: torch.tensor(x).to(torch.uint16),
+        sparse.csr_matrix,
+        sparse.coo_array,
+        sparse.csc_array,
+        sparse.lil_array,
+        lambda x: torch.tensor(x).to_sparse(),
         lambda x: x[::-1].copy()[::-1],
         lambda x: np.broadcast_to(x, x.shape),  # read-only
     ],
 )
 def test_every_container_gives_the_same_model(digits, convert):
     x, y = digits
+    as_given = {"max_iter": 2, "standardize": False, "margin": 0}
     expected = PerceptronClassifier(max_iter=2).fit(x, y)
-    model = PerceptronClassifier(max_iter=2).fit(convert(x), torch.tensor(y))
+    model = PerceptronClassifier(**as_given).fit(convert(x), torch.tensor(y))
     np.testing.assert_array_equal(model.coef_, expected.coef_)
     assert model.score(convert(x), torch.tensor(y)) == expected.score(x, y)
 
@@ -146,12 +157,6 @@ def test_it_leaves_the_callers_things_alone(digits):
 def test_a_bad_parameter_is_named(digits, name, value):
     with pytest.raises(ValueError, match=f"^{name} must"):
         PerceptronClassifier(**{name: value}).fit(*digits)
-
-
-def test_sparse_input_is_refused():
-    for x in (sparse.eye(2), torch.eye(2).to_sparse()):
-        with pytest.raises(TypeError, match="sparse input is not supported"):
-            PerceptronClassifier().fit(x, [0, 1])
 
 
 def test_without_an_intercept_an_initial_one_is_not_kept():

@@ -12,17 +12,20 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 
-from torch_perceptron.kernels import Examples, cpu, eager, jit, scoring
+from torch_perceptron.kernels import Examples, cpu, eager, jit, joint, scoring
 from torch_perceptron.model import straight_through
 from torch_perceptron.rule import Rule, State
 from torch_perceptron.training.multiclass import ClassMap
+from torch_perceptron.utils.arrays import as_rows
 
 GPU = torch.cuda.is_available()
 needs_triton = pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="no Triton")
 interpreted = [needs_triton, pytest.mark.skipif(GPU, reason="the kernel runs on the GPU instead")]
 BACKENDS = [
     "numba",
+    "sparse",
     "straight-through",
     pytest.param("triton", marks=interpreted),
     pytest.param("triton-cuda", marks=[pytest.mark.cuda, needs_triton]),
@@ -36,7 +39,12 @@ def epoch_function(backend):
 
         return cuda.epoch
     autograd = partial(eager.epoch, update=straight_through)
-    return {"numba": cpu.epoch, "straight-through": autograd}.get(backend, eager.epoch)
+    return {
+        "numba": cpu.epoch,
+        "sparse": cpu.epoch,
+        "product": joint.epoch,
+        "straight-through": autograd,
+    }.get(backend, eager.epoch)
 
 
 def run(backend, examples, signs, how, *, average=True, start=0.0, steps=0.0, epochs=2):
@@ -45,10 +53,13 @@ def run(backend, examples, signs, how, *, average=True, start=0.0, steps=0.0, ep
     weights = torch.zeros(signs.shape[1], examples.x.shape[1] + 1, dtype=torch.float64) + start
     weights = weights.to(device)
     correction = torch.zeros_like(weights) if average else None
-    signs, state = torch.from_numpy(signs).to(device), State(weights, correction, steps)
+    signs = None if how.joint else torch.from_numpy(signs).to(device)
+    state = State(weights, correction, steps)
+    if backend.startswith("sparse"):
+        examples = examples._replace(x=as_rows(sparse.csr_array(examples.x.numpy())))
     generator, stats = torch.Generator().manual_seed(0), []
     for _ in range(epochs):
-        order = torch.randperm(len(examples.x), generator=generator).to(device)
+        order = torch.randperm(len(examples.labels), generator=generator).to(device)
         stats.append(epoch_function(backend)(examples, order, signs, state, how))
     return [part.cpu() for part in (weights, correction, *stats) if part is not None]
 
@@ -199,7 +210,9 @@ def test_scores_of_bytes_keep_float64_accuracy(size):
     np.testing.assert_allclose(scoring.scores(x, weight), x.double() @ weight.T, 0, size * 1e-9)
 
 
-@pytest.mark.parametrize("backend", [b for b in BACKENDS if b != "straight-through"])
+@pytest.mark.parametrize(
+    "backend", [b for b in BACKENDS if b not in ("straight-through", "sparse")]
+)
 def test_offsets_past_two_to_the_31(backend):
     device = "cuda" if backend.endswith("cuda") else "cpu"
     features, rows = 4096, 2**19 + 8
@@ -227,3 +240,80 @@ def test_triton_kernel_compiles_for_real_gpus_without_spills():
     done = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "sm_80" in done.stdout and "sm_90" in done.stdout
+
+
+def joint_rule_in_numpy(x, labels, classes, order, batch_size, margin):
+    x, w = np.column_stack([x, np.ones(len(x))]), np.zeros((classes, x.shape[1] + 1))
+    for start in range(0, len(order), batch_size):
+        before = w.copy()
+        for row in order[start : start + batch_size]:
+            scores = before @ x[row]
+            rival = np.argmax(np.where(np.arange(classes) == labels[row], -np.inf, scores))
+            if scores[labels[row]] - scores[rival] <= margin:
+                w[labels[row]] += x[row]
+                w[rival] -= x[row]
+    return w
+
+
+@pytest.mark.parametrize("backend", ["numba", "sparse", "product", "straight-through"])
+@given(
+    classes=st.sampled_from([3, 9, 30, 70]),
+    top=st.sampled_from([1, 255]),
+    dtype=st.sampled_from([torch.uint8, torch.float32]),
+    batch_size=st.sampled_from([1, 7, 32]),
+    margin=st.sampled_from([0.0, 2.0, 1e6]),
+    weighted=st.booleans(),
+    seed=st.integers(0, 999),
+)
+def test_the_joint_rule_is_exact(backend, classes, top, dtype, batch_size, margin, weighted, seed):
+    examples = random_examples(90, 19, classes, top=top, dtype=dtype, weighted=weighted, seed=seed)
+    problem = (examples, ClassMap(classes, "ovr").signs, Rule(batch_size, margin, joint=True))
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("WORTH_A_PRODUCT", "FEWEST_UNITS", "FEWEST_ROWS"):
+            patch.setattr(joint, name, 1)
+        weights, *_ = assert_same(backend, *problem, epochs=1)
+    order = torch.randperm(90, generator=torch.Generator().manual_seed(0))
+    x, labels = examples.x.numpy(), examples.labels.numpy()
+    expected = joint_rule_in_numpy(x, labels, classes, order, batch_size, margin)
+    assert weighted or np.array_equal(weights, expected)
+
+
+@pytest.mark.parametrize("size", [1e-30, 1e-9, 1, 1e9, 1e30])
+def test_the_matrix_product_changes_no_bit_of_the_joint_rule(size):
+    random = np.random.default_rng(0)
+    x = size * (random.normal(size=(600, 300)) + 1e3)  # float32 cannot tell these scores apart
+    examples = Examples(torch.tensor(x), torch.tensor(random.integers(250, size=600)))
+    problem = (examples, ClassMap(250, "ovr").signs, Rule(128, joint=True))
+    torch.testing.assert_close(run("product", *problem), run("numba", *problem), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("units", [1, 2, 8, 9, 20, 51])
+def test_sparse_rows_unsorted_repeated_and_empty(monkeypatch, units):
+    monkeypatch.setattr(jit, "WORK_PER_THREAD", 1)
+    random = np.random.default_rng(units)
+    starts = np.sort(np.r_[0, random.integers(200, size=59), 200])
+    x = sparse.csr_array(
+        (random.integers(-3, 4, 200), random.integers(12, size=200), starts), (60, 12)
+    )
+    labels, signs = (
+        torch.tensor(random.integers(max(2, units), size=60)),
+        ClassMap(max(2, units), "ovr", one_per_class=units > 1).signs,
+    )
+    results = []
+    for rows, epoch in ((as_rows(x), cpu.epoch), (torch.tensor(x.toarray()), eager.epoch)):
+        state = State(*torch.zeros(2, units, 13, dtype=torch.float64))
+        stats = epoch(Examples(rows, labels), torch.arange(60), torch.tensor(signs), state, Rule(4))
+        results.append((state.weights, state.correction, stats))
+    torch.testing.assert_close(*results, rtol=0, atol=0)
+    weight = state.weights[:, :-1].numpy()
+    for rows in (x, x[:1]):
+        np.testing.assert_array_equal(scoring.scores(rows, weight), rows @ weight.T)
+
+
+@pytest.mark.parametrize("gap", [0, 1e-9, 1e-5, 1])
+def test_the_best_of_many_units_survives_near_ties(gap):
+    random = np.random.default_rng(0)
+    x, bias = random.normal(size=(300, 40)).astype(np.float32), gap * random.normal(size=50)
+    weight = random.normal(size=40) + gap * random.normal(size=(50, 40))
+    expected = (scoring.scores(x, weight) + bias).argmax(1)
+    np.testing.assert_array_equal(scoring.best_unit(x, weight, bias), expected)

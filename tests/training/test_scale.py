@@ -31,7 +31,6 @@ def sorted_file(tmp_path, sample):
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(loader, "STREAM_ABOVE", 10_000)
-    monkeypatch.setattr("torch_perceptron.data.arrays.STREAM_ABOVE", 10_000)
     monkeypatch.setattr(loader, "BLOCK_BYTES", 500_000)
     monkeypatch.setattr(loader, "RUN_BYTES", 4_000)
 
@@ -75,7 +74,7 @@ def test_shares_are_even_and_disjoint(monkeypatch, rows):
 def torchrun(folder, *arguments):
     launcher = ["-m", "torch.distributed.run", "--nproc-per-node", 2, "--rdzv-backend", "c10d"]
     launcher += ["--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"]
-    command = [*launcher, TRAIN_PY, "--device", "cpu", "--logdir", folder / "world", *arguments]
+    command = [*launcher, TRAIN_PY, "--device", "cpu", "--logdir", folder / "team", *arguments]
     return subprocess.Popen(
         [sys.executable, *map(str, command)],
         env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"},
@@ -89,7 +88,7 @@ def two_ranks(folder, *arguments):
     with torchrun(folder, *arguments) as job:
         output, _ = job.communicate(timeout=300)
     assert job.returncode == 0 and output.count("Test accuracy") == 1, output
-    [run] = (folder / "world").iterdir()
+    [run] = (folder / "team").iterdir()
     assert load(run).classes == list(range(10))
     return json.loads((run / "results.json").read_text())
 
@@ -116,7 +115,7 @@ def test_a_killed_rank_ends_the_job_with_an_error(tmp_path):
     with torchrun(tmp_path, *endless) as job:
         try:
             deadline = time.monotonic() + 120
-            while not list(tmp_path.glob("world/*/events*")):
+            while not list(tmp_path.glob("team/*/events*")):
                 assert job.poll() is None and time.monotonic() < deadline
                 time.sleep(0.1)
             ranks = Path(f"/proc/{job.pid}/task/{job.pid}/children").read_text().split()

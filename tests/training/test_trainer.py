@@ -36,7 +36,9 @@ def test_the_average_is_the_mean_over_steps_and_a_short_batch_divides_by_the_ful
     for rows in 2 * torch.arange(21).split(4):
         unit.update(x[rows], y[rows], lr=len(rows) / 4)
         after_each_step.append(unit.weight.detach().clone())
-    ours = PerceptronClassifier(max_iter=2, batch_size=4, shuffle=False).fit(x, y)
+    ours = PerceptronClassifier(
+        max_iter=2, batch_size=4, shuffle=False, standardize=False, margin=0
+    ).fit(x, y)
     np.testing.assert_allclose(ours.coef_, torch.stack(after_each_step).mean(0), rtol=1e-14)
 
 
@@ -45,7 +47,7 @@ def test_convergence_means_every_row_is_right(seed, batch_size, spare):
     random = np.random.default_rng(seed)
     x = random.integers(-5, 6, (40, 3))
     y = np.digitize(x @ [3, -2, 1], [-4.5, 4.5])
-    model = PerceptronClassifier(max_iter=5000, batch_size=batch_size).fit(x, y)
+    model = PerceptronClassifier(max_iter=5000, batch_size=batch_size, margin=0).fit(x, y)
     model.set_params(max_iter=model.n_iter_ + spare).fit(x, y)  # too soon for a plain average
     assert model.stop_reason_ == "converged" and model.score(x, y) == 1
 
@@ -82,12 +84,12 @@ def test_from_zero_the_learning_rate_only_scales_the_weights(sample):
 
 def test_overflowing_weights_stop_the_run():
     with pytest.raises(InputError, match="overflowed in epoch 1"):
-        PerceptronClassifier().fit([[1e308], [-1e308]], [0, 1])
+        PerceptronClassifier(batch_size=1).fit([[1e308], [-1e308]], [0, 1])
 
 
 def test_many_classes_default_to_one_unit_each():
     for classes, units in ((30, 435), (31, 31)):
         x = np.eye(classes, dtype=np.uint8)
         assert len(PerceptronClassifier(max_iter=1).fit(x, np.arange(classes)).coef_) == units
-    with pytest.raises(InputError, match="One-vs-rest"):
+    with pytest.raises(InputError, match="joint"):
         ClassMap(500, "ovo")

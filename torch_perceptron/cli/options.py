@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from tyro.conf import Positional, arg
 
-from ..settings import Source
+from ..settings import Columns, Source
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,17 @@ class Predict(Saved):
     """Write CSV to standard output: a prediction and its confidence for each row or image."""
 
     inputs: Annotated[Positional[tuple[Path, ...]], arg(metavar="INPUT...")]
-    """Tables, .npy or .npz arrays, image files, or folders of images."""
+    """Tables, .npy or .npz arrays, LIBSVM files, images, text files, or folders of them."""
     label: str | None = None
     """A label column to pass over, by name or number, where that is not plain."""
+    keep: Columns = ()
+    """Columns to copy from the input, such as an identifier to join the answers on."""
+    probabilities: bool = False
+    """Add a column for each class, with its probability."""
+    header: Literal["yes", "no"] | None = None
+    """Does the table's first row name its columns? None: judged from the rows."""
+    delimiter: str | None = None
+    """The character between a table's cells, or tab or space. None: judged from the rows."""
     save_inputs: Path | None = None
     """A folder in which to save each image as the model saw it."""
     device: str = "cpu"

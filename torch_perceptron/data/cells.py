@@ -1,8 +1,7 @@
-"""A table as named columns of cells, and those cells as numbers or labels."""
+"""A table as named columns of cells, and those cells as numbers, labels, categories or text."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -10,158 +9,177 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..utils.errors import InputError
-from .dataset import as_labels, listing
+from .header import Header
+from .labels import NO_LABEL, Labels
 
-HEAD_ROWS = 100  # enough to see the separator, the header and each column's kind
-MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "."}
+SAMPLED = 400  # cells, from all over a column: enough to see its kind
+MISSING = NO_LABEL | {"none", "-", "."}
 NUMBER = re.compile(
     r"[-+−]?(\d+([.,\s']\d{3})*([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|true|false", re.IGNORECASE
 )
 # 1,234 could be a thousand and more; any other comma between digits can only be a decimal mark.
 DECIMAL_COMMA = re.compile(r"[-+−]?(?![1-9]\d{0,2},\d{3}$)\d*,\d+([eE][-+]?\d+)?")
-LABEL_NAMES = {"label", "labels", "class", "target"}
+LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
 @dataclass
 class Cells:
-    source: str
-    names: list[str] | None  # None if the file has no header
-    columns: list[pa.ChunkedArray]
+    header: Header
+    columns: list[pa.ChunkedArray]  # of numbers, strings, or dictionaries of strings
     lines: np.ndarray | None = None  # each row's number in the file, if that is not 1, 2, 3, ...
     semicolons: bool = False  # as saved where the comma is the decimal mark
+    nominal: frozenset[int] = frozenset()  # columns that the file itself calls categories
+    notes: list[str] = field(default_factory=list)
 
-    def __len__(self) -> int:
-        return len(self.columns[0])
+    def __post_init__(self) -> None:
+        self.rows, self.source = len(self.columns[0]), self.header.source
+        self._samples: dict[int, list[str]] = {}
+        self._distinct: dict[int, tuple[np.ndarray, list[str]]] = {}
 
-    def name(self, column: int) -> str:
-        return (self.names and self.names[column]) or f"column {column + 1}"
+    def is_typed(self, column: int) -> bool:
+        """Were its cells numbers already when they were read?"""
+        kind = self.columns[column].type
+        return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
 
-    def find(self, name: str) -> int:
-        """A column by its name, however it is spelled, or by its number from 1 (−1 is the last)."""
-        count = len(self.columns)
-        if (column := self.match([name])[0]) is not None:
-            return column
-        if re.fullmatch(r"-?[1-9]\d*", name) and abs(int(name)) <= count:
-            return int(name) - 1 if int(name) > 0 else count + int(name)
-        known = listing([self.name(column) for column in range(count)])
-        raise InputError(f"{self.source} has no column {name!r}; it has {known}")
+    def sample(self, column: int) -> list[str]:
+        """Some of the cells that are not missing; none only if all are."""
+        if column not in self._samples:
+            some = self.columns[column].take(np.arange(0, self.rows, 1 + self.rows // SAMPLED))
+            filled = [cell for cell in _strings(some) if cell.casefold() not in MISSING]
+            if not filled:
+                filled = [
+                    cell for cell in self.distinct(column)[1] if cell.casefold() not in MISSING
+                ]
+            self._samples[column] = filled[:SAMPLED]
+        return self._samples[column]
 
-    def match(self, wanted: Sequence[str]) -> list[int | None]:
-        exact: dict[str, list[int]] = {}
-        loose: dict[str, list[int]] = {}
-        for column in range(len(self.columns)):
-            exact.setdefault(self.name(column), []).append(column)
-            loose.setdefault(name_key(self.name(column)), []).append(column)
-        matches = [exact.get(name) or loose.get(name_key(name), []) for name in wanted]
-        for name, columns in zip(wanted, matches, strict=True):
-            if len(columns) > 1:
-                raise InputError(f"{self.source} has more than one column named {name!r}")
-        return [columns[0] if columns else None for columns in matches]
-
-    def head(self, column: int) -> list[str]:
-        cells = self.columns[column][:HEAD_ROWS]
-        return [text.strip() for text in cells.cast(pa.string()).fill_null("").to_pylist()]
-
-    def is_text(self, column: int) -> bool:
-        """Most cells are words. A stray word among numbers is a mistake, not a text column."""
-        if self._parses[column]:
+    def has_words(self, column: int) -> bool:
+        """Are most of its cells something other than numbers?"""
+        if self.is_typed(column):
             return False
-        text = self._text(column)
-        some = text.filter(pc.not_equal(text, ""))[:HEAD_ROWS].to_pylist()
-        filled = [cell for cell in some if cell.casefold() not in MISSING]
-        return 2 * sum(not NUMBER.fullmatch(cell) for cell in filled) > len(filled)
+        cells = self.sample(column)
+        return 2 * sum(not NUMBER.fullmatch(cell) for cell in cells) > len(cells)
 
-    def is_empty(self, column: int) -> bool:
-        return not self._parses[column] and pc.all(pc.equal(self._text(column), "")).as_py()
+    def distinct(self, column: int) -> tuple[np.ndarray, list[str]]:
+        """Each row's index in the column's different cells, and those as trimmed text."""
+        if column not in self._distinct:
+            encoded = self.columns[column].dictionary_encode().unify_dictionaries().combine_chunks()
+            index: dict[str, int] = {}
+            cells = [*_strings(encoded.dictionary), *([""] if encoded.null_count else [])]
+            merged = np.array([index.setdefault(cell, len(index)) for cell in cells], np.int32)
+            codes = encoded.indices.cast(pa.int32()).fill_null(len(encoded.dictionary)).to_numpy()
+            self._distinct[column] = merged[codes], list(index)
+        return self._distinct[column]
 
-    def numbers(self, column: int) -> np.ndarray:
-        """[rows] as bytes or float64. Any cell that is not plainly a finite number is named."""
-        cells, values = self.columns[column], None
-        if not self._comma(column):
-            values = _cast(cells, pa.uint8()) or _cast(cells, pa.float64())
-        result = (values or self._tidy_numbers(column)).to_numpy()
-        if len(bad := np.flatnonzero(~np.isfinite(result))):
-            raise self._bad_cell(column, bad[0], "a number")
-        if self.semicolons and result.dtype != np.uint8:
-            self._check_points(column)
+    def text(self, column: int) -> pa.Array:
+        return self.columns[column].cast(pa.large_string()).fill_null("").combine_chunks()
+
+    def cell(self, column: int, row: int) -> str:
+        return _strings(self.columns[column][row : row + 1])[0]
+
+    def numbers(self, column: int, gaps: bool = True) -> np.ndarray:
+        """[rows] as bytes or float64, with NaN for a gap. Any other odd cell is named."""
+        result = self.parsed(column)
+        if result.dtype != np.uint8:
+            for row in np.flatnonzero(np.isinf(result) if gaps else ~np.isfinite(result))[:1]:
+                raise self.bad_cell(column, row)
+            if self.semicolons and not self.is_typed(column):
+                self._check_points(column)
         return result
 
-    def labels(self, column: int) -> np.ndarray:
-        text = pc.utf8_normalize(self._text(column), "NFC").to_numpy().astype(str)
-        if len(empty := np.flatnonzero(text == "")):
-            raise self._bad_cell(column, empty[0], "a label")
-        found = np.unique(text).tolist()
-        # Codes such as 007, and True and False, stay as they are written.
-        as_written = any(re.match(r"0\d|true$|false$|\d{16,}$", cell, re.I) for cell in found)
-        if as_written or not all(NUMBER.fullmatch(c) or c.casefold() in MISSING for c in found):
-            return text
-        if not any(map(NUMBER.fullmatch, found)):
-            return text
-        return as_labels(self.numbers(column), f"{self.source}: {self._title(column)}")
+    def parsed(self, column: int) -> np.ndarray:
+        """`numbers` unchecked, with infinity for a cell that is no number."""
+        cells, values = self.columns[column], None
+        if pa.types.is_dictionary(cells.type):
+            codes, found = self.distinct(column)
+            return self._parse(pa.chunked_array([found], pa.string()))[codes]
+        if self.is_typed(column):
+            values = (not cells.null_count and _cast(cells, pa.uint8())) or _cast(
+                cells, pa.float64()
+            )
+        return values.to_numpy() if values else self._parse(cells)
+
+    def release(self, column: int) -> None:
+        """Give up a column's memory."""
+        if self.is_typed(column):
+            self.columns[column] = pa.chunked_array([], pa.uint8())
+
+    def labels(self, column: int) -> Labels:
+        codes, cells = self.distinct(column)
+        filled = [cell for cell in cells if cell.casefold() not in MISSING]
+        if filled and {cell.casefold() for cell in filled} <= {"true", "false"}:
+            return Labels.merged(
+                codes, [{"true": True, "false": False}.get(c.casefold()) for c in cells]
+            )
+        # Codes such as 007 stay as they are written.
+        if filled and all(NUMBER.fullmatch(c) and not re.match(r"0\d|\d{16,}$", c) for c in filled):
+            return Labels.of(self.numbers(column), f"{self.source}: {self.header.title(column)}")
+        return Labels.merged(codes, [cell or None for cell in cells])
+
+    def line(self, row: int) -> int:
+        return row + 1 if self.lines is None else int(self.lines[row])
+
+    def bad_cell(self, column: int, row: int) -> InputError:
+        cell = self.cell(column, row)
+        problem = f"{cell[:40]!r} is not a number" if cell else "a number is missing"
+        if re.fullmatch(r"[-+\d]+[.,][\d.,]+", cell):
+            problem = f"{cell!r} is ambiguous; use one decimal mark and no thousands separator"
+        return InputError(
+            f"{self.source}, row {self.line(row)}, {self.header.title(column)}: {problem}"
+        )
 
     def _check_points(self, column: int) -> None:
         """3.562 among whole numbers such as 850 may be thousands."""
-        dotted = {row: cell for row, cell in enumerate(self.head(column)) if "." in cell}
-        like_thousands = all(re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", c) for c in dotted.values())
-        if like_thousands and 0 < len(dotted) < len(self.head(column)):
-            raise self._bad_cell(column, min(dotted), "a number")
-
-    def _title(self, column: int) -> str:
-        name = self.name(column)
-        return name if name == f"column {column + 1}" else f"column {name!r}"
-
-    def _text(self, column: int) -> pa.ChunkedArray:
-        return pc.utf8_trim_whitespace(self.columns[column].cast(pa.string())).fill_null("")
-
-    @cached_property
-    def _parses(self) -> list[bool]:
-        """For each column: are its first cells all plain numbers?"""
-        heads = (_cast(cells[:HEAD_ROWS], pa.float64()) for cells in self.columns)
-        return [head is not None and head.null_count == 0 for head in heads]
-
-    def _comma(self, column: int) -> bool:
-        return pa.types.is_string(self.columns[column].type) and self._decimal_comma
+        codes, cells = self.distinct(column)
+        dotted = [index for index, cell in enumerate(cells) if "." in cell.strip(".")]
+        whole = any(cell.lstrip("-").isdecimal() for cell in cells)
+        if whole and dotted and all(LIKE_THOUSANDS.fullmatch(cells[index]) for index in dotted):
+            raise self.bad_cell(column, int(np.argmax(codes == dotted[0])))
 
     @cached_property
     def _decimal_comma(self) -> bool:
-        unparsed = (c for c in range(len(self.columns)) if not self._parses[c])
-        heads = (self.head(column) for column in unparsed if not self.is_text(column))
         pattern = r"[-+−]?\d*,\d+([eE][-+]?\d+)?" if self.semicolons else DECIMAL_COMMA
-        return any(re.fullmatch(pattern, cell) for head in heads for cell in head)
+        untyped = [column for column in range(len(self.columns)) if not self.is_typed(column)]
+        cells = (cell for c in untyped if not self.has_words(c) for cell in self.sample(c))
+        return any("," in cell and re.fullmatch(pattern, cell) for cell in cells)
 
-    def _tidy_numbers(self, column: int) -> pa.ChunkedArray:
-        """The slow way: spaces, typographic minus signs, booleans, thousands and decimal commas."""
-        text = pc.utf8_lower(self._text(column))
+    def _parse(self, cells: pa.ChunkedArray) -> np.ndarray:
+        values = None if cells.null_count else _cast(cells, pa.uint8())
+        if not values and not self._decimal_comma:
+            values = _cast(cells, pa.float64())
+        if not values:
+            values = self._tidy_numbers(cells)
+            values = (not pc.any(pc.is_nan(values)).as_py() and _cast(values, pa.uint8())) or values
+        return values.to_numpy()
+
+    def _tidy_numbers(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        """The slow way: spaces, typographic minus signs, booleans, thousands and decimal commas.
+
+        A gap becomes NaN, and a cell that is no number infinity.
+        """
+        text = pc.utf8_lower(pc.utf8_trim_whitespace(cells.cast(pa.string())))
+        missing = pc.is_in(text.fill_null(""), pa.array(sorted(MISSING)))
         swaps = {"−": "-", r"^\+": "", "^true$": "1", "^false$": "0"}
         # With both marks in one number, or spaces between its thousands, nothing is in doubt.
-        mark, groups = (",", r"[.\pZ']") if self._comma(column) else (r"\.", r"[,\pZ']")
+        mark, groups = (",", r"[.\pZ']") if self._decimal_comma else (r"\.", r"[,\pZ']")
         grouped = rf"^[-−]?\d{{1,3}}(({groups}\d{{3}})+{mark}\d+|([\pZ']\d{{3}})+)$"
         joined = pc.replace_substring_regex(text, groups, "")
         text = pc.if_else(pc.match_substring_regex(text, grouped), joined, text)
-        if self._comma(column):
+        if self._decimal_comma:
             swaps |= {r"\.": "?", ",": "."}  # beside decimal commas, a point could be either mark
         for old, new in swaps.items():
             text = pc.replace_substring_regex(text, old, new)
         plain = pc.match_substring_regex(text, r"^-?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$")
-        return pc.if_else(plain, text, "nan").cast(pa.float64())
-
-    def _bad_cell(self, column: int, row: int, wanted: str) -> InputError:
-        cell = self._text(column)[row].as_py()
-        problem = f"{cell[:40]!r} is not {wanted}" if cell else f"{wanted} is missing"
-        if re.fullmatch(r"[-+\d]+[.,][\d.,]+", cell):
-            problem = f"{cell!r} is ambiguous; use one decimal mark and no thousands separator"
-        line = row + 1 if self.lines is None else self.lines[row]
-        return InputError(f"{self.source}, row {line}, {self._title(column)}: {problem}")
+        return pc.if_else(missing, "nan", pc.if_else(plain, text, "inf")).cast(pa.float64())
 
 
-def name_key(name: str) -> str:
-    return re.sub(r"[\s_.-]|\(cm\)", "", name.casefold())
+def _strings(cells: pa.ChunkedArray) -> list[str]:
+    return [(cell or "").strip() for cell in cells.cast(pa.large_string()).to_pylist()]
 
 
 def _cast(cells: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray | None:
     try:
-        if kind == pa.uint8():
-            cells[:20].cast(kind)  # a cast fails only at its end, so try a little first
+        cells[:20].cast(kind, safe=kind == pa.uint8())  # a cast fails only at its end
         return cells.cast(kind, safe=kind == pa.uint8())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return None

@@ -1,7 +1,6 @@
-"""Image files, and folders of them with a subfolder per class."""
+"""Image files as rows of bytes."""
 
 import math
-import re
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -12,12 +11,11 @@ from PIL import Image, ImageOps
 from ..utils import limits
 from ..utils.errors import InputError
 from . import digits
-from .dataset import Rows, listing
+from .pixels import DIM, has_dim_rows
 from .schema import Schema
 
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")  # none of them runs a program
 SUFFIXES = ".png .jpg .jpeg .jfif .bmp .gif .tif .tiff .webp .pgm .ppm .pbm"
-TEST_FOLDERS = ("test", "testing", "val", "valid", "validation")
 LARGEST_KEPT = 64  # training images of one size, up to this side, are used as they are
 REDUCED = (32, 32)
 
@@ -26,80 +24,41 @@ def is_image(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES.split()
 
 
-def read(path: Path, schema: Schema | None, labelled: bool) -> tuple[Rows, Rows | None]:
-    if labelled and not path.is_dir():
-        raise InputError(
-            f"{path} is one image; labels come from a folder with a subfolder per class"
-        )
-    folders = sorted(part for part in path.iterdir() if part.is_dir()) if labelled else []
-    by_class = {f.name.lower(): f for f in folders if any(e.is_dir() for e in f.iterdir())}
-    if not (train_folder := by_class.get("train") or by_class.get("training")):
-        return _read_images(path, schema, labelled), None
-    train = _read_images(train_folder, schema, labelled)
-    test_folder = next((by_class[name] for name in TEST_FOLDERS if name in by_class), None)
-    if others := [f.name for f in folders if f not in (train_folder, test_folder)]:
-        train.notes.append(f"Left out the folders {listing(others)}.")
-    return train, _read_images(test_folder, train.schema, labelled) if test_folder else None
-
-
-def _read_images(path: Path, schema: Schema | None, labelled: bool) -> Rows:
-    found = _files_in(path) if path.is_dir() else [path]
-    files = [file for file in found if is_image(file)]
-    if not files:
-        raise InputError(f"{path} holds no images ({SUFFIXES}); name a table by its own file")
-    others = [str(file.relative_to(path)) for file in found if not is_image(file)]
-    y = _labels(path, files) if labelled else None
-
-    fresh = schema is None
-    schema = schema or _schema_for(files)
-    limits.check_memory(len(files) * schema.width, path)
-    x = np.empty((len(files), schema.width), np.uint8)
+def read(files: list[Path], schema: Schema | None, source: Path) -> tuple[np.ndarray, Schema]:
+    decided = schema or _schema_for(files)
+    limits.check_memory(len(files) * decided.width, source)
+    x = np.empty((len(files), decided.width), np.uint8)
     for row, file in zip(x, files, strict=True):
-        row[:] = as_row(_open(file), schema, file)
-    if fresh and schema.image_shape == (digits.SIDE, digits.SIDE):
-        schema = replace(schema, centred=digits.mostly_centred(x))
-    notes = [f"Left out, as they are not images: {listing(others, 5)}."] if others else []
-    return Rows(x, y, schema, notes, list(map(str, files)))
-
-
-def _files_in(folder: Path) -> list[Path]:
-    """All the files, through linked folders too, but not hidden ones."""
-    entries = sorted(e for e in folder.iterdir() if not e.name.startswith((".", "__MACOSX")))
-    here = folder.resolve()
-    return [
-        file
-        for entry in entries
-        if not here.is_relative_to(entry.resolve())  # a link back up would never end
-        for file in (_files_in(entry) if entry.is_dir() else [entry])
-    ]
-
-
-def _labels(folder: Path, files: list[Path]) -> np.ndarray:
-    if loose := next((file for file in files if file.parent == folder), None):
-        raise InputError(f"{loose} has no label; put each image in a subfolder named for its class")
-    names = np.array([file.relative_to(folder).parts[0] for file in files])
-    whole_numbers = all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", name) for name in set(names))
-    return names.astype(np.int64) if whole_numbers else names
+        row[:] = as_row(_open(file), decided, file)
+    if schema is None:
+        centred = decided.image_shape == (digits.SIDE, digits.SIDE) and digits.mostly_centred(x)
+        decided = replace(decided, centred=centred, dim_rows=has_dim_rows(x))
+    return x, decided
 
 
 def _schema_for(files: list[Path]) -> Schema:
     """The size and colours to train at, judged from a spread of the files."""
-    pictures = (_as_shown(_open(file)) for file in files[:: max(1, len(files) // 64)])
-    sizes, coloured = set(), False
-    for picture in pictures:
+    sizes, coloured, deep = set(), False, False
+    for stored in map(_open, files[:: max(1, len(files) // 64)]):
+        picture, deep = _as_shown(stored, None), deep or _is_deep(stored)
         sizes.add((picture.height, picture.width))
         colours = np.asarray(picture.convert("RGB").resize(REDUCED))
         coloured |= bool(np.ptp(colours, axis=2).max() > 16)
     size = sizes.pop()
-    shape = (size if not sizes and max(size) <= LARGEST_KEPT else REDUCED) + (3,) * coloured
-    return Schema(math.prod(shape), shape)
+    size = size if not sizes and max(size) <= LARGEST_KEPT else REDUCED
+    shape = (*size, 3) if coloured else size
+    white = None
+    if deep:  # one scale for the set: as many bits as its brightest pixel needs
+        top = max(_levels(picture).max() for picture in map(_open, files) if _is_deep(picture))
+        white = float(2 ** math.ceil(math.log2(max(top, 1) + 1)) - 1)
+    return Schema(math.prod(shape), shape, white=white)
 
 
 def as_row(picture: Image.Image, schema: Schema, source: object) -> np.ndarray:
     if schema.image_shape is None:
         raise InputError(f"{source} is an image, but the model was not trained on images")
     height, width, *colours = schema.image_shape
-    picture = _as_shown(picture).convert("RGB" if colours else "L")
+    picture = _as_shown(picture, schema.white).convert("RGB" if colours else "L")
     if schema.centred:
         return digits.prepare(picture, source).ravel()
     return np.asarray(picture.resize((width, height), Image.Resampling.LANCZOS)).ravel()
@@ -117,13 +76,21 @@ def _open(file: Path) -> Image.Image:
         raise InputError(f"{file} cannot be read as an image: {error}") from error
 
 
-def _as_shown(picture: Image.Image) -> Image.Image:
+def _is_deep(picture: Image.Image) -> bool:
+    return picture.mode.startswith(("I", "F"))  # Pillow's own conversion would clip these
+
+
+def _levels(picture: Image.Image) -> np.ndarray:
+    return np.nan_to_num(np.asarray(picture, np.float32)).clip(0)
+
+
+def _as_shown(picture: Image.Image, white: float | None) -> Image.Image:
     """As a viewer shows it: upright, opaque, 8 bits deep."""
     picture = ImageOps.exif_transpose(picture)
-    if picture.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these
-        values = np.nan_to_num(np.asarray(picture, np.float32))
-        white = next((top for top in (1, 255, 65535) if values.max() <= top), values.max())
-        picture = Image.fromarray(np.rint(values.clip(0) * (255 / white)).astype(np.uint8))
+    if _is_deep(picture):
+        values = _levels(picture)
+        white = white or (65535 if picture.mode != "F" else 1 if values.max() <= DIM else 255)
+        picture = Image.fromarray(np.rint(values * (255 / white)).clip(0, 255).astype(np.uint8))
     return _opaque(picture.convert("RGBA")) if picture.has_transparency_data else picture
 
 

@@ -1,4 +1,4 @@
-"""From a name or a path to rows, and from rows to a data set with its classes and test rows."""
+"""From a name, a path or an object in memory to rows, and from rows to a data set."""
 
 import os
 from dataclasses import replace
@@ -7,78 +7,224 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
-from torch import Tensor
 
-from ..settings import DataOptions, Source
+from ..settings import DataOptions
 from ..training.order import Stream, hold_out
+from ..utils.arrays import is_sparse
 from ..utils.errors import InputError, SettingError
-from . import mnist, toys
-from .dataset import Dataset, Rows, check_classes, choose_classes, listing, match_classes
+from ..utils.text import listing, plural
+from . import arrays, folders, images, mnist, toys
+from .dataset import Dataset, Request, Rows
 from .download import Progress, Unreachable
+from .labels import Label, Labels, choose_classes, find_classes, is_missing, match_spellings
 from .schema import Schema
+from .table import Table
 
 NAMES = (*mnist.SETS, mnist.SAMPLE, "iris", *toys.NAMES)
 HOLDOUT = 0.2
 FEWEST_TO_SPLIT = 20  # rows; a smaller table is a worked example, and all of it is learnt
+TABLES_ONLY = ("features", "exclude", "categorical", "text", "header", "delimiter")
 
 
 def load_dataset(
-    options: DataOptions, seed: int = 0, progress: Progress | None = None, data: Any = None
+    options: DataOptions,
+    seed: int = 0,
+    progress: Progress | None = None,
+    data: Any = None,
+    schema: Schema | None = None,
 ) -> Dataset:
-    """`data` is a data frame or (X, y), where the options name no data set."""
-    name, notes = known_name(options.dataset or "mnist"), []
+    """`data` is a data frame or (X, y), in place of a name. A given `schema` is not decided again."""
+    name, notes = known_name(options.dataset or "mnist") if data is None else "data", []
+    request = Request(replace(options, dataset=name), schema)
     try:
-        if data is None:
-            source = replace(options, dataset=name)
-            train, test = read_source(source, options.features, None, progress)
-        else:
-            name, train, test = "data", _read_memory(data, options), None
+        train, test = (
+            read_source(request, progress) if data is None else (_read_memory(data, request), None)
+        )
     except Unreachable as error:
         if options.dataset:
             raise
-        name = mnist.SAMPLE
-        train, test = mnist.read_sample()
+        name, (train, test) = mnist.SAMPLE, mnist.read_sample()
         notes.append(f"Using {name}, a bundled part of MNIST. {error}")
-    assert train.y is not None
+    assert train.labels is not None
 
-    if name in mnist.SETS and mnist.SETS[name].classes:
-        known = list(mnist.SETS[name].classes)
-    elif name == "l-vs-7":
-        known = list(toys.L_VS_7)
-    else:
-        known = check_classes(
-            train.y, f"the label {train.schema.label or 'array'} of {name}", options.digits
-        )
+    known: list[Label] = list(
+        mnist.SETS[name].classes if name in mnist.SETS else toys.CLASSES.get(name, ())
+    )
+    known = known or find_classes(
+        train.labels, f"the label {train.schema.label or 'array'} of {name}", options.digits
+    )
     wanted = options.digits or (("0", "1") if name in ("mnist", mnist.SAMPLE) else ())
     classes = choose_classes(known, wanted, name, numbered=name in (*mnist.SETS, "iris"))
+    scalable = not (train.schema.image_shape or is_sparse(train.x) or name in toys.NAMES)
     dataset = Dataset(
         name,
         classes,
         train.schema,
         train.of_classes(classes),
         None,
-        standardize=options.standardize and not train.schema.image_shape and name not in toys.NAMES,
+        standardize=options.standardize and scalable,
         truth_table=name in toys.NAMES,
-        notes=notes + train.notes,
+        notes=notes + train.notes + _unlabelled(train.labels, "row", options),
         in_memory=data is not None,
     )
 
     if options.test:
-        test = read_test(options.test, train.schema, options.label)
-    if test is not None:
-        if options.holdout is not None:
-            raise SettingError("holdout", "does not apply to data that has its own test rows")
-        assert test.y is not None
-        found = np.unique(test.y)
-        unknown = found[np.array(match_classes(found, known)) < 0].tolist()
-        if unknown and not wanted:
-            raise InputError(f"the test rows have classes that training lacks: {listing(unknown)}")
-        dataset.test = test.of_classes(classes)
-        if len(dataset.test) == 0:
-            raise InputError(f"the test rows have none of the classes {listing(classes)}")
-    else:
+        test = _read_test(options.test, train.schema, options)
+    if test is None:
         _hold_out_test_rows(dataset, options.holdout, seed)
+        return dataset
+    if options.holdout is not None:
+        raise SettingError("holdout", "does not apply to data that has its own test rows")
+    assert test.labels is not None
+    found = [label for label in test.labels.values if not is_missing(label)]
+    unknown = [
+        label for label, at in zip(found, match_spellings(found, known), strict=True) if at < 0
+    ]
+    if unknown and not wanted:
+        raise InputError(f"the test rows have classes that training lacks: {listing(unknown)}")
+    dataset.test = test.of_classes(classes)
+    dataset.notes += _unlabelled(test.labels, "test row", options)
+    if len(dataset.test) == 0:
+        raise InputError(f"the test rows have none of the classes {listing(classes)}")
     return dataset
+
+
+def known_name(name: str) -> str:
+    """A built-in name in any letter case, or else the path as it was given."""
+    return name.lower() if name.lower() in NAMES and not Path(name).is_file() else name
+
+
+def read_source(request: Request, progress: Progress | None = None) -> tuple[Rows, Rows | None]:
+    """The labelled training rows of a name or a path, and its test rows if it has its own."""
+    options = request.options
+    name = known_name(options.dataset or "mnist")
+    if name not in NAMES:
+        if not Path(name).exists():
+            raise InputError(f"{name!r} is no file, folder or data set; try {', '.join(NAMES)}")
+        return read_path(Path(name), request)
+    has_columns = name == "iris" or name in toys.NAMES
+    for option in ("label", "kind", *TABLES_ONLY[has_columns:]):
+        if getattr(options, option):
+            raise SettingError(option, f"does not apply to {name}, which is built in")
+    features = (request.schema.columns or ()) if request.schema else options.features
+    if name == "iris":
+        return toys.iris(features), None
+    if name in toys.NAMES:
+        rows = toys.truth_table(name, features)
+        return rows, rows
+    return mnist.read_sample() if name == mnist.SAMPLE else mnist.read(name, options, progress)
+
+
+def read_path(path: Path, request: Request) -> tuple[Rows, Rows | None]:
+    """Read any supported file or folder."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist")
+    options, suffix = request.options, path.suffix.lower()
+    one_document = suffix == ".txt" and request.schema and request.schema.kinds == ("text",)
+    if suffix in (".npy", ".npz"):
+        _refuse_table_options(request)
+        return arrays.read(path, request)
+    if (
+        path.is_dir()
+        or images.is_image(path)
+        or (
+            one_document
+            and not (request.labelled or options.header or options.delimiter or request.keep)
+        )
+    ):
+        _refuse_table_options(request, "label")
+        return folders.read(path, request)
+
+    from . import formats, libsvm, tables
+
+    if not (options.delimiter or options.header or options.kind) and libsvm.is_libsvm(path):
+        _refuse_table_options(request)
+        return libsvm.read(path, request), None
+    return tables.as_rows(formats.read_file(path, request), request), None
+
+
+def read_inputs(x: Any, request: Request) -> Rows:
+    """Rows to predict, from a path or from memory. An archive's test rows are preferred."""
+    schema = request.schema
+    assert schema is not None
+    of_text = schema.kinds == ("text",)
+    if (
+        isinstance(x, str)
+        and of_text
+        and not (("." in x or os.sep in x) and os.path.exists(x) and x.strip("./"))
+    ):
+        x = [x]
+    if isinstance(x, str | os.PathLike):
+        rows, test = read_path(Path(x), request)
+        return test or rows
+    if isinstance(x, Image.Image):
+        return Rows(images.as_row(x, schema, "the picture")[None], None, schema)
+    if hasattr(x, "to_frame") and schema.width > 1:  # one row of a data frame, with names
+        x = x.to_frame().T
+    if hasattr(x, "columns"):
+        from . import formats, tables
+
+        return tables.as_rows(formats.read_frame(x), request)
+    if of_text and _are_texts(x):
+        return Rows(Table.of_texts(x), None, schema)
+    if schema.kinds:
+        from . import formats, tables
+
+        return tables.as_rows(formats.read_records(x), request)
+    return Rows(schema.conform(x), None, schema)
+
+
+def _read_memory(data: Any, request: Request) -> Rows:
+    pair = isinstance(data, tuple | list) and len(data) == 2
+    x, y = data if pair else (data, None)
+    if not (pair or hasattr(x, "columns")):
+        raise InputError("the data set must be a name, a path, a data frame or (X, y)")
+    if pair and not hasattr(x, "columns") and not _are_texts(x):
+        _refuse_table_options(request, "label")
+        return arrays.as_labelled(x, y, request, "X")
+    labels = Labels.of(y, "y") if pair else None
+    if labels and len(labels.codes) != len(x):
+        raise InputError(f"X has {len(x):,} rows, but {len(labels.codes):,} labels")
+    if not hasattr(x, "columns"):
+        return Rows(Table.of_texts(x), labels, Schema(1, columns=("text",), kinds=("text",)))
+    from . import formats, tables
+
+    return tables.as_rows(formats.read_frame(x), request, labels)
+
+
+def _are_texts(x: Any) -> bool:
+    if is_sparse(x) or getattr(x, "ndim", 1) != 1 or not hasattr(x, "__iter__"):
+        return False
+    return isinstance(next((item for item in x if isinstance(item, str | list | tuple)), None), str)
+
+
+def _read_test(path: Path, schema: Schema, options: DataOptions) -> Rows:
+    """A table's schema knows its label. An array's labels are in the same column as in training."""
+    label, reading = options.label or "", DataOptions()
+    if path.suffix.lower() == ".npy":
+        from_array = Path(options.dataset or "").suffix.lower() == ".npy"
+        reading = DataOptions(label=label if from_array and label.lstrip("-").isdecimal() else None)
+    elif path.suffix.lower() == Path(options.dataset or "").suffix.lower() or not schema.named:
+        reading = DataOptions(header=options.header, delimiter=options.delimiter)
+    train, test = read_path(path, Request(reading, schema))
+    return test or train
+
+
+def _refuse_table_options(request: Request, *others: str) -> None:
+    for name in (*TABLES_ONLY, *others):
+        if getattr(request.options, name):
+            raise SettingError(name, "applies only to tables")
+    if request.keep:
+        raise SettingError("keep", "applies only to tables")
+
+
+def _unlabelled(labels: Labels, noun: str, options: DataOptions) -> list[str]:
+    marks = [at for at, label in enumerate(labels.values) if is_missing(label, options.digits)]
+    count = int(np.isin(labels.codes, [-1, *marks]).sum())
+    spelled = (
+        f" ({listing([labels.values[at] for at in marks])}; --classes can list it)" if marks else ""
+    )
+    return [f"Left out {plural(count, noun)} with no label{spelled}."] if count else []
 
 
 def _hold_out_test_rows(dataset: Dataset, share: float | None, seed: int) -> None:
@@ -88,98 +234,3 @@ def _hold_out_test_rows(dataset: Dataset, share: float | None, seed: int) -> Non
     elif share != 0:
         held = hold_out(whole.labels, share or HOLDOUT, seed, Stream.TEST)
         dataset.train, dataset.test = (whole.subset(np.flatnonzero(m)) for m in (~held, held))
-
-
-def known_name(name: str) -> str:
-    """A built-in name in any letter case, or else the path as it was given."""
-    return name.lower() if name.lower() in NAMES and not Path(name).is_file() else name
-
-
-def read_source(
-    source: Source,
-    features: tuple[str, ...] = (),
-    schema: Schema | None = None,
-    progress: Progress | None = None,
-) -> tuple[Rows, Rows | None]:
-    """The labelled training rows of a name or a path, and its test rows if it has its own."""
-    name = known_name(source.dataset or "mnist")
-    if name not in NAMES:
-        if not Path(name).exists():
-            raise InputError(f"{name!r} is no file, folder or data set; try {', '.join(NAMES)}")
-        return read_path(Path(name), schema, label=source.label, features=features)
-    if source.label:
-        raise SettingError("label", f"does not apply to {name}, which has its own labels")
-    if name == "iris":
-        return toys.iris(features, schema), None
-    if name in toys.NAMES:
-        rows = toys.truth_table(name, (schema.columns or ()) if schema else features)
-        return rows, rows
-    if features:
-        raise SettingError("features", f"does not apply to {name}, whose features are pixels")
-    return mnist.read_sample() if name == mnist.SAMPLE else mnist.read(name, source, progress)
-
-
-def read_test(path: Path, schema: Schema, label: str | None) -> Rows:
-    """A table's schema knows its label. An array's labels are in the same column as in training."""
-    in_a_column = path.suffix.lower() == ".npy" and label and not label.lower().endswith(".npy")
-    train, test = read_path(path, schema, label=label if in_a_column else None)
-    return test or train
-
-
-def read_path(
-    path: Path,
-    schema: Schema | None = None,
-    *,
-    label: str | None = None,
-    features: tuple[str, ...] = (),
-    labelled: bool = True,
-) -> tuple[Rows, Rows | None]:
-    """Read any supported file or folder, in the form of `schema` if a model is waiting for it."""
-    from . import arrays, images
-
-    if not path.exists():
-        raise InputError(f"{path} does not exist")
-    is_array = path.suffix.lower() in (".npy", ".npz")
-    if not (is_array or path.is_dir() or images.is_image(path)):
-        from . import tables
-
-        return tables.read(path, schema, label, features, labelled), None
-    if features:
-        raise SettingError("features", "applies only to tables")
-    if is_array:
-        return arrays.read(path, schema, label, labelled)
-    if label:
-        raise SettingError("label", "does not apply to images, whose folders are their labels")
-    return images.read(path, schema, labelled)
-
-
-def _read_memory(data: Any, options: DataOptions) -> Rows:
-    from . import arrays
-
-    if hasattr(data, "columns"):
-        from . import table_files, tables
-
-        return tables.for_training(table_files.read_frame(data), options.label, options.features)
-    if not (isinstance(data, tuple | list) and len(data) == 2):
-        raise InputError("the data set must be a name, a path, a data frame or (X, y)")
-    x, y = data
-    y = np.asarray(y.cpu() if isinstance(y, Tensor) else y)
-    return arrays.as_labelled(x, np.array(y.tolist()) if y.dtype == object else y, None, "X")
-
-
-def read_inputs(x: Any, schema: Schema, label: str | None = None) -> Rows:
-    """Rows to predict, from a path or from memory. An archive's test rows are preferred."""
-    if isinstance(x, str | os.PathLike):
-        rows, test = read_path(Path(x), schema, label=label, labelled=False)
-        return test or rows
-    if isinstance(x, Image.Image):
-        from .images import as_row
-
-        return Rows(as_row(x, schema, "the picture")[None], None, schema)
-    if hasattr(x, "to_frame") and schema.width > 1:  # one row of a data frame, with names
-        x = x.to_frame().T
-    if hasattr(x, "columns"):
-        from . import table_files, tables
-
-        return tables.for_model(table_files.read_frame(x), schema, None, labelled=False)
-    return Rows(schema.conform(x), None, schema)

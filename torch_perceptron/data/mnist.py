@@ -21,8 +21,9 @@ from platformdirs import user_cache_path
 from ..settings import Source
 from ..utils.errors import InputError
 from ..utils.files import write_atomically
-from .dataset import Label, Rows
+from .dataset import Rows
 from .download import LARGEST, Progress, Unreachable, fetch
+from .labels import Label, Labels
 from .schema import Schema
 
 
@@ -94,7 +95,7 @@ def read_sample() -> tuple[Rows, Rows]:
 
 
 def _rows(name: str, images: np.ndarray, labels: np.ndarray) -> Rows:
-    y = np.array(SETS[name].classes or range(10))[labels]
+    y = Labels.merged(np.asarray(labels), SETS[name].classes or range(10))
     return Rows(images.reshape(-1, 784), y, Schema(784, (28, 28), centred=name == "mnist"))
 
 

@@ -1,102 +1,168 @@
-"""Which of a table's columns is the label, and which are neither label nor feature."""
+"""What each of a training table's columns is, and which of them is the label."""
 
 import math
 import re
 from collections.abc import Sequence
 
 import numpy as np
+import pyarrow.compute as pc
 
 from ..utils.errors import InputError
-from .cells import LABEL_NAMES, Cells, name_key
+from .cells import MISSING, NUMBER, Cells
+from .header import LABEL_NAMES, LIKELY_LABEL_NAMES, name_key
 
-ROW_NUMBER, TEXT, EMPTY = "row number", "text", "empty"
-IDENTIFIER = re.compile(
-    r"(?i:|#|(sl?|sr|row|serial)?[ ._]*(no|nr|number)\.?|row|index|idx|unnamed: ?\d+"
-    r"|__index_level_\d+__|(.*[ ._-])?id)|.*[a-z](Id|ID)"
+FEATURES = ("number", "category", "text")
+IDENTIFIER, EMPTY, DATE, UNIQUE, UNITS = (
+    "identifier",
+    "empty",
+    "date",
+    "near-unique text",
+    "numbers with units",
 )
-DATE = re.compile(r"\d+[-/.:]\w+[-/.:]\d.*")
-LIKELY_LABELS = {"y", "species", "variety", "diagnosis", "outcome", "result"}
+
+SURE_IDENTIFIER = re.compile(
+    r"(?i:|index|idx|unnamed: ?\d+|__index_level_\d+__|(.*[ ._-])?id)|.*[a-z]I[dD]"
+)
+MAYBE_IDENTIFIER = re.compile(r"(?i)#|row|.*(id|no\.?|nr\.?|number)")
+DATE_CELL = re.compile(r"\d+[-/.:]\w+[-/.:]\d.*")
+WITH_UNIT = re.compile(r"[$€£¥] ?-?[\d.,]+|-?[\d.,]+ ?(\W|[^\W\d]{1,4})")
+WORD = re.compile(
+    r"[\u0e00-\u0eff]{1,5}|[\u3040-\u9fff]{1,2}|[^\W\d]\S*"
+)  # some scripts have no spaces
 FEW_VALUES = 30  # a numeric column with more is not guessed to be the label
 
 
-def unusable(cells: Cells) -> dict[int, str]:
-    """The columns that are no features, each with the reason."""
-    reasons: dict[int, str] = {}
-    for column in range(len(cells.columns)):
-        if cells.is_empty(column):
-            reasons[column] = EMPTY
-        elif _numbers_the_rows(cells, column, first=len(reasons) == column):
-            reasons[column] = ROW_NUMBER
-        elif cells.is_text(column):
-            reasons[column] = TEXT
-    return reasons
+def role_of(cells: Cells, column: int) -> str:
+    """One of `FEATURES`, or the reason why the column is none."""
+    if column in cells.nominal:
+        return "category"
+    typed, data = cells.is_typed(column), cells.columns[column]
+    if data.null_count == len(data) or not (typed or cells.sample(column)):
+        return EMPTY
+    if typed or (not cells.has_words(column) and _is_numeric(cells, column)):
+        return IDENTIFIER if _identifies(cells, column) else "number"
+    some = cells.sample(column)
+    if 2 * sum(bool(DATE_CELL.fullmatch(cell)) for cell in some) > len(some):
+        return DATE
+    words = [WORD.findall(cell[:200]) for cell in some[:100]]
+    length = np.mean([len(found) for found in words])
+    # Names and addresses have a few words too, but those begin with capitals.
+    prose = 3 * sum(not w[0].isupper() for found in words for w in found) > sum(map(len, words))
+    if length >= 7 or (prose and length >= 4) or (prose and length >= 2.5 and len(set(some)) > 30):
+        return "text"
+    distinct, filled = _counts(cells, column)
+    if distinct > FEW_VALUES and 2 * sum(bool(WITH_UNIT.fullmatch(cell)) for cell in some) > len(
+        some
+    ):
+        return UNITS
+    unique = (distinct == filled != 2) or distinct > max(10, filled / 2)
+    return UNIQUE if unique else "category"
 
 
-def _numbers_the_rows(cells: Cells, column: int, first: bool) -> bool:
-    """In a file sorted by class, such a column would give the class away."""
-    named_so = cells.names is not None and IDENTIFIER.fullmatch(cells.names[column])
-    if not (named_so or first) or not all(map(str.isdecimal, head := cells.head(column))):
+def is_counter(cells: Cells, column: int) -> bool:
+    values = _whole_numbers(cells, column)
+    named_so = cells.header.names and SURE_IDENTIFIER.fullmatch(cells.header.names[column])
+    return values is not None and bool(
+        named_so or (len(values) >= 10 and (np.diff(values) == 1).all())
+    )
+
+
+def _is_numeric(cells: Cells, column: int) -> bool:
+    """A stray word among numbers is a mistake, to be named. 1, 2, 3 and "more" are categories."""
+    if not np.isinf(cells.parsed(column)).any():
+        return True
+    codes, found = cells.distinct(column)
+    strays = [
+        at for at, c in enumerate(found) if c.casefold() not in MISSING and not NUMBER.fullmatch(c)
+    ]
+    few_rows = np.isin(codes, strays).sum() <= max(1, cells.rows // 50)
+    return bool(few_rows or (len(strays) <= 5 and len(found) > FEW_VALUES))
+
+
+def _identifies(cells: Cells, column: int) -> bool:
+    """In a file sorted by class, a number that follows the rows would give the class away."""
+    name = cells.header.names[column] if cells.header.names else "?"
+    sure, maybe = SURE_IDENTIFIER.fullmatch(name), MAYBE_IDENTIFIER.fullmatch(name)
+    if not (sure or maybe) and len(pc.unique(cells.columns[column][:50])) < 0.8 * min(
+        50, cells.rows
+    ):
         return False
-    return bool(named_so or (len(head) >= 10 and (np.diff(list(map(int, head))) == 1).all()))
+    if (values := _whole_numbers(cells, column)) is None:
+        return False
+    steps, distinct = np.diff(values), len(pc.unique(cells.columns[column]))
+    in_order = len(steps) >= 2 and max((steps >= 0).mean(), (steps <= 0).mean()) >= 0.95
+    if sure or (maybe and in_order and distinct > 2):
+        return True
+    count, unique = len(values), distinct == len(values)
+    if count < 10 or distinct < 0.9 * count:
+        return False
+    shuffled_counter = unique and np.ptp(values) + 1 == count
+    return bool(in_order or shuffled_counter or (maybe and count >= (30 if unique else 200)))
 
 
-def named_label(cells: Cells, among: Sequence[int]) -> list[int]:
-    return [column for column in among if name_key(cells.name(column)) in LABEL_NAMES]
+def _whole_numbers(cells: Cells, column: int) -> np.ndarray | None:
+    if cells.has_words(column) or not all(
+        re.fullmatch(r"-?\d+([.,]0*)?", c) for c in cells.sample(column)
+    ):
+        return None
+    values = cells.parsed(column).astype(np.float64)
+    values = values[np.isfinite(values)]
+    return values if len(values) and (values == np.rint(values)).all() else None
 
 
-def guess_label(cells: Cells, reasons: dict[int, str], features: Sequence[int] = ()) -> int:
-    taken = {*features, *(column for column, why in reasons.items() if why != TEXT)}
-    real = [column for column in range(len(cells.columns)) if column not in taken]
-    real = [c for c in real if c not in reasons or _repeats(cells, c)]
-    found = named_label(cells, range(len(cells.columns))) or _candidates(cells, real, reasons)
+def _counts(cells: Cells, column: int) -> tuple[int, int]:
+    """How many different values it has, and how many cells that are not missing."""
+    codes, found = cells.distinct(column)
+    filled = [cell.casefold() not in MISSING for cell in found]
+    return sum(filled), int(np.bincount(codes, minlength=len(found))[filled].sum())
+
+
+def guess_label(cells: Cells, roles: dict[int, str]) -> int:
+    """The one column among `roles` that can be meant. If two can, the user is asked."""
+    keys = {column: name_key(cells.header.name(column)) for column in roles}
+    likely = [c for c in roles if keys[c] in LIKELY_LABEL_NAMES and _has_classes(cells, c, roles)]
+    real = [column for column, role in roles.items() if role in ("number", "category")]
+    found = [c for c in roles if keys[c] in LABEL_NAMES or c in likely] or _by_place(
+        cells, real, roles
+    )
     if len(found) == 1:
         return found[0]
     if found:
-        options = " or ".join(repr(cells.name(column)) for column in found[:6])
+        options = " or ".join(repr(cells.header.name(column)) for column in found[:6])
         raise InputError(f"{cells.source}: the label could be {options}; name it with --label")
-    last = (
-        f" ({cells.name(real[-1])!r} looks continuous)" if real and real[-1] not in reasons else ""
-    )
+    last = f" ({cells.header.name(real[-1])!r} looks continuous)" if real else ""
     raise InputError(f"{cells.source}: no column looks like a label{last}; name it with --label")
 
 
-def _candidates(cells: Cells, real: list[int], reasons: dict[int, str]) -> list[int]:
-    if not real:
-        return []
-    likely = [column for column in real if name_key(cells.name(column)) in LIKELY_LABELS]
-    if found := [c for c in likely if c in reasons or _few_whole_numbers(cells, c)]:
-        return found
-    if real[-1] in reasons:  # repeating text in the last column needs no second opinion
-        return real[-1:]
-    ends = [c for c in sorted({real[0], real[-1]}) if c in reasons or _few_whole_numbers(cells, c)]
+def _by_place(cells: Cells, real: list[int], roles: dict[int, str]) -> list[int]:
+    categories = [column for column in real if roles[column] == "category"]
+    if not real or categories == real[-1:]:  # the only words, and in the last place
+        return categories
+    ends = [column for column in sorted({real[0], real[-1]}) if _has_classes(cells, column, roles)]
     if len(ends) == 2 and len(real) > 100 and math.sqrt(len(real) - 1).is_integer():
         return [beside_pixels(cells, ends)]
-    # Text in the middle is as likely to be a feature: it casts doubt, but is never the answer.
-    return ends and sorted({*ends, *(column for column in real if column in reasons)})
+    complete = _counts(cells, real[-1])[1] == cells.rows
+    if ends == real[-1:] and real[-1] in categories and complete:
+        return ends
+    # Words in the middle are as likely to be a feature: they cast doubt, but are never the answer.
+    return ends and sorted({*ends, *categories})
 
 
 def beside_pixels(cells: Cells, ends: Sequence[int]) -> int:
     """Of the first and last column, the one that is not an image's blank corner."""
-    return max(sorted(ends), key=lambda column: sum(cell != "0" for cell in cells.head(column)))
+    return max(sorted(ends), key=lambda column: sum(cell != "0" for cell in cells.sample(column)))
 
 
 def could_be_labels(cells: Cells, column: int) -> bool:
-    return cells.is_text(column) or all(
-        re.fullmatch(r"-?\d+([.,]0*)?|", c) for c in cells.head(column)
+    return (
+        cells.has_words(column)
+        or not cells.sample(column)
+        or _whole_numbers(cells, column) is not None
     )
 
 
-def _few_whole_numbers(cells: Cells, column: int) -> bool:
-    most = min(FEW_VALUES, max(2, len(cells) / 2))
-    return 2 <= _distinct(cells, column) <= most and could_be_labels(cells, column)
-
-
-def _repeats(cells: Cells, column: int) -> bool:
-    """Is this text column made of classes, rather than of names, dates or the odd remark?"""
-    head = cells.head(column)
-    words = sum(bool(cell) and not DATE.fullmatch(cell) for cell in head)
-    return 2 * words > len(head) and 2 <= _distinct(cells, column) <= max(2, len(cells) / 2)
-
-
-def _distinct(cells: Cells, column: int) -> int:
-    return len(cells.columns[column].unique())
+def _has_classes(cells: Cells, column: int, roles: dict[int, str]) -> bool:
+    if roles[column] != "number":
+        return roles[column] in ("category", UNIQUE) and _counts(cells, column)[0] >= 2
+    whole = _whole_numbers(cells, column) is not None or cells.sample(column)[0].isalpha()
+    return whole and 2 <= _counts(cells, column)[0] <= min(FEW_VALUES, max(2, cells.rows / 2))

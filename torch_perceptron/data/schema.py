@@ -1,25 +1,39 @@
-"""What a model expects of its input, and how an array is brought into that form."""
+"""What a model expects of its input. It is decided once, at training, and stored in the model."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 
 from ..kernels.scoring import check_finite
-from ..utils.arrays import as_numbers
+from ..utils.arrays import Mapped, as_numbers, as_rows, is_sparse
 from ..utils.errors import InputError
+from ..utils.text import Numbered
+from . import pixels
+
+Kind = Literal["number", "category", "text"]
 
 
 @dataclass(frozen=True)
 class Schema:
-    width: int  # features per row
+    width: int  # values or cells per row
+
     image_shape: tuple[int, ...] | None = None  # (height, width) or (height, width, 3): bytes
     centred: bool = False  # images are MNIST-like, so new pictures are prepared as MNIST was
+    dim_rows: bool = False  # some image had no value above 1, and was still on the scale of 255
+    white: float | None = None  # full brightness in files of more than 8 bits, if there were any
+
     columns: tuple[str, ...] | None = None  # for a table: the features' names
-    label: str | None = None  # ... the label's name
-    header: tuple[str, ...] | None = None  # ... and every column of the training file, in order
-    skipped: tuple[str, ...] = ()  # ... of which these were row numbers, text or empty
+    kinds: tuple[Kind, ...] | None = None  # ... and their kinds, unless all are numbers
+    gaps: bool = False  # a number may be missing
+    label: str | None = None  # the label's name
+    header: tuple[str, ...] | None = None  # every column of the training file, in order
+    skipped: tuple[str, ...] = ()  # ... of which these were identifiers, dates, names or empty
+
+    first_index: int | None = None  # for a LIBSVM file: the number of its first feature
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Schema":
@@ -34,42 +48,61 @@ class Schema:
         return 255.0 if self.image_shape else 1.0
 
     @property
-    def feature_names(self) -> tuple[str, ...]:
-        return self.columns or tuple(f"x{number}" for number in range(1, self.width + 1))
+    def named(self) -> bool:
+        """Did the training rows have names for their columns?"""
+        header = self.header or self.columns or ()
+        return any(name != f"column {number}" for number, name in enumerate(header, 1))
 
-    def conform(self, values: object, source: object = "the input") -> np.ndarray:
-        """One row or image, or many, as checked rows [rows, width]."""
-        x = as_numbers(values, source)
-        shape = self.image_shape
+    @property
+    def feature_names(self) -> Sequence[str]:
+        first = 1 if self.first_index is None else self.first_index
+        return self.columns or Numbered("x", first, self.width)
+
+    def names_of(self, kind: Kind) -> Sequence[str]:
+        if self.kinds is None:
+            return self.feature_names if kind == "number" else ()
+        return [n for n, k in zip(self.feature_names, self.kinds, strict=True) if k == kind]
+
+    def conform(self, values: Any, source: object = "the input") -> Any:
+        """One row or image of numbers, or many, as checked rows [rows, width]."""
+        if is_sparse(values):
+            return self._conform_sparse(as_rows(values), source)
+        x, shape = as_numbers(values, source), self.image_shape
         if shape and len(shape) == 3 and x.shape[-3:] == (3, *shape[:2]) != shape:
             x = np.moveaxis(x, -3, -1)  # torch puts the channels first
-        row_shapes = {_squeezed((self.width,)), _squeezed(shape or (self.width,))}
-        if not shape and math.prod(x.shape[1:]) == self.width:
-            row_shapes.add(_squeezed(x.shape[1:]))  # a grid that was flattened for training too
-        if row_shapes.isdisjoint({_squeezed(x.shape), _squeezed(x.shape[1:])}):
-            wanted = f"{'×'.join(map(str, shape))} images" if shape else f"{self.width} features"
-            raise InputError(f"{source} has shape {x.shape}, but the model takes {wanted}")
-        x = x.reshape(-1, self.width)
+        if x.shape[1:] != (self.width,):
+            row_shapes = {squeezed((self.width,)), squeezed(shape or (self.width,))}
+            if not shape and math.prod(x.shape[1:]) == self.width:
+                row_shapes.add(squeezed(x.shape[1:]))  # a grid that was flattened for training too
+            if squeezed(x.shape) in row_shapes:
+                x = x[None]
+            elif squeezed(x.shape[1:]) not in row_shapes:
+                raise InputError(f"{source} has shape {x.shape}, but the model takes {self}")
+        ready = x.flags.c_contiguous and not (shape and x.dtype != np.uint8)
+        if isinstance(x, np.memmap) and not ready:
+            return Mapped(x, partial(self._checked, source=source))
+        return self._checked(x, source)
+
+    def __str__(self) -> str:
+        shape = self.image_shape
+        return f"{'×'.join(map(str, shape))} images" if shape else f"{self.width} features"
+
+    def _checked(self, x: np.ndarray, source: object) -> np.ndarray:
+        x = x.reshape(len(x), self.width)
+        check_finite(x, source, allow_nan=self.gaps)
+        return pixels.as_bytes(x, self.dim_rows, source) if self.image_shape else x
+
+    def _conform_sparse(self, x: Any, source: object) -> Any:
+        if (
+            self.first_index is not None and x.ndim == 2
+        ):  # such a file ends at its last used feature
+            x = x[:, : self.width] if x.shape[1] > self.width else x
+            x = type(x)((x.data, x.indices, x.indptr), shape=(x.shape[0], self.width))
+        if x.shape[1:] != (self.width,) or x.shape[0] == 0:
+            raise InputError(f"{source} has shape {x.shape}, but the model takes {self}")
         check_finite(x, source)
-        if shape is None:
-            return x
-        if (pixels := as_pixels(x)) is None:
-            raise InputError(f"{source} must hold pixels, from 0 to 255 or from 0 to 1")
-        return pixels
+        return self._checked(x.toarray(), source) if self.image_shape else x
 
 
-def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
+def squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(side for side in shape if side != 1)
-
-
-def as_pixels(x: np.ndarray) -> np.ndarray | None:
-    """Values in 0–255 or in 0–1 as bytes; None for any other range."""
-    if x.dtype == np.uint8 and (x[:1].max() > 1 or x.max() > 1):
-        return x
-    low, high = x.min(), x.max()
-    if low < 0 or high > 255:
-        return None
-    scaled = x * np.uint8(255) if high <= 1 else x
-    if scaled.dtype.kind == "f":
-        scaled = np.rint(scaled, out=np.empty_like(x, np.uint8), casting="unsafe")
-    return np.ascontiguousarray(scaled, np.uint8)

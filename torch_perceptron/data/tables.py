@@ -1,133 +1,239 @@
-"""From a table's cells to rows: as training finds them, or as a trained model expects them."""
+"""From a table's cells to rows: as training decides them, or as a trained model expects them."""
 
 import itertools
 import re
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
-import torch
+import pyarrow as pa
 
 from ..utils import limits
-from ..utils.errors import InputError
+from ..utils.errors import InputError, SettingError
+from ..utils.text import listing
 from . import roles
 from .arrays import describe
-from .cells import Cells
-from .dataset import Rows, listing
-from .schema import Schema
-from .table_files import read_delimited, read_parquet
+from .cells import MISSING, Cells
+from .dataset import Request, Rows
+from .header import LABEL_NAMES, name_key
+from .labels import Labels
+from .schema import Kind, Schema
+from .table import Table
 
 PIXEL_NAME = re.compile(r"(pixel|pix|px|p|column)?[ _]?\d+([x_]\d+)?", re.IGNORECASE)
+TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 
 
-def read(
-    path: Path, schema: Schema | None, label: str | None, features: Sequence[str], labelled: bool
-) -> Rows:
-    suffix = path.suffix.lower()
-    if suffix in (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".pt", ".pkl", ".h5", ".mat"):
-        raise InputError(f"{path}: {suffix} files are not read; save it as CSV, Parquet or .npz")
-    cells = read_parquet(path) if suffix in (".parquet", ".pq") else read_delimited(path)
-    return (
-        for_model(cells, schema, label, labelled)
-        if schema
-        else for_training(cells, label, features)
+def as_rows(cells: Cells, request: Request, labels: Labels | None = None) -> Rows:
+    """`labels` are those of a table that has none of its own."""
+    _check_last_row(cells)
+    rows = (
+        _for_model(cells, request.schema, request)
+        if request.schema
+        else _for_training(cells, request, labels)
     )
+    rows.notes[:0] = cells.notes
+    return rows
 
 
-def for_training(cells: Cells, label: str | None, features: Sequence[str]) -> Rows:
-    chosen, reasons = [cells.find(name) for name in features], roles.unusable(cells)
-    target = roles.guess_label(cells, reasons, chosen) if label is None else cells.find(label)
+def _for_training(cells: Cells, request: Request, labels: Labels | None) -> Rows:
+    options, header = request.options, cells.header
+    chosen, excluded = (
+        [header.find(name) for name in names] for names in (options.features, options.exclude)
+    )
+    told = dict.fromkeys(map(header.find, options.categorical), "category")
+    told |= dict.fromkeys(map(header.find, options.text), "text")
+    role = {c: told.get(c) or roles.role_of(cells, c) for c in range(header.count)}
+    target = None if options.label is None else header.find(options.label)
+    notes = []
+    if target is None and labels is None:
+        taken = {*chosen, *excluded, *told}
+        target = roles.guess_label(cells, {c: r for c, r in role.items() if c not in taken})
+        notes.append(f"Took {header.name(target)!r} for the label. --label chooses another.")
     if target in chosen or len(set(chosen)) < len(chosen):
         raise InputError(f"{cells.source}: a feature is named twice, or is also the label")
-    header = tuple(map(cells.name, range(len(cells.columns))))
-    chosen = chosen or [c for c in range(len(header)) if c != target and c not in reasons]
-    others = sorted(set(range(len(header))) - {target, *chosen})
-    left_out = listing([f"{header[c]} ({reasons.get(c, 'not chosen')})" for c in others])
+
+    free = [c for c in role if c != target and c not in excluded]
+    chosen = (
+        [c for c in chosen + [c for c in told if c not in chosen] if c in free]
+        if chosen
+        else [c for c in free if role[c] in roles.FEATURES]
+    )
+    chosen = (
+        chosen or [c for c in free if role[c] == roles.UNIQUE][:1]
+    )  # short texts, and nothing else
+    why = {
+        c: "excluded" if c in excluded else "not chosen" if role[c] in roles.FEATURES else role[c]
+        for c in sorted(role.keys() - {target, *chosen})
+    }
+    left_out = listing([f"{header.name(column)} ({reason})" for column, reason in why.items()])
     if not chosen:
-        rest = f"; --features can keep one of {left_out}" if others else ""
-        raise InputError(f"{cells.source} has no numeric column to learn from{rest}")
-    names = tuple(header[column] for column in chosen)
-    cells.match(names)  # refuses a name that stands twice
+        rest = f"; --features can keep one of {left_out}" if why else ""
+        raise InputError(f"{cells.source} has no column to learn from{rest}")
+    notes += [f"Left out: {left_out}. --features chooses the columns."] if why else []
 
-    y = cells.labels(target)
-    pixel_names = len(names) == 784 or all(map(PIXEL_NAME.fullmatch, names))
-    x, schema = describe(_matrix(cells, chosen), cells.source, may_be_pixels=pixel_names)
-    skipped = tuple(header[column] for column in others if column in reasons)
-    notes = [f"Left out: {left_out}. --features chooses the columns."] if others else []
-    if label is None and not roles.named_label(cells, [target]):
-        notes.insert(0, f"Took {header[target]!r} for the label. --label chooses another.")
-    schema = replace(schema, columns=names, label=header[target], header=header, skipped=skipped)
-    return Rows(x, y, schema, notes)
+    names = tuple(map(header.name, chosen))
+    header.match(names)  # refuses a name that stands twice
+    instead = {roles.IDENTIFIER: "number", roles.EMPTY: "number", roles.UNIQUE: "text"}
+    kinds = tuple(
+        cast(Kind, role[c] if role[c] in roles.FEATURES else instead.get(role[c], "category"))
+        for c in chosen
+    )
+    schema = Schema(
+        len(names),
+        columns=names,
+        kinds=None if set(kinds) == {"number"} else kinds,
+        gaps=True,
+        label=None if target is None else header.name(target),
+        header=tuple(map(header.name, role)),
+        skipped=tuple(header.name(c) for c in why if role[c] != "number"),
+    )
+    labels = labels if target is None else cells.labels(target)
+    x = _values(cells, chosen, schema)
+    like_pixels = len(names) == 784 or all(map(PIXEL_NAME.fullmatch, names))
+    if schema.kinds and options.kind == "images":
+        raise SettingError("kind", "images needs a table of numbers alone")
+    if not schema.kinds and (like_pixels or options.kind):
+        images = describe(x, cells.source, options.kind)
+        if images.image_shape:
+            schema = replace(
+                schema,
+                gaps=False,
+                image_shape=images.image_shape,
+                centred=images.centred,
+                dim_rows=images.dim_rows,
+            )
+            x = schema.conform(x, cells.source)
+    return Rows(x, labels, schema, notes)
 
 
-def for_model(cells: Cells, schema: Schema, label: str | None, labelled: bool) -> Rows:
+def _for_model(cells: Cells, schema: Schema, request: Request) -> Rows:
     """Columns go by name. Without names on both sides, they go by position."""
-    target = None if label is None else cells.find(label)
-    everything = range(len(cells.columns))
-    named = cells.names not in (None, list(map(str, everything)))  # pandas' default is no name
-    model_named = schema.columns is not None and not schema.columns[0].startswith("column ")
-    if target is None and named:
-        own = cells.match([schema.label] if model_named and schema.label else [])
-        others = [c for c in everything if cells.name(c) not in schema.feature_names]
-        target = next((c for c in [*own, *roles.named_label(cells, others)] if c is not None), None)
+    header, label = cells.header, request.options.label
+    target = None if label is None else header.find(label)
+    matches = header.match(schema.feature_names) if header.names and schema.named else [None]
+    chosen = [column for column in matches if column is not None]
+    if target is None and header.names:
+        own = header.match([schema.label] if schema.named and schema.label else [])
+        usual = [c for c in range(header.count) if name_key(header.name(c)) in LABEL_NAMES]
+        target = next((c for c in [*own, *usual] if c is not None and c not in chosen), None)
 
-    matches = cells.match(schema.feature_names) if named and model_named else [None]
-    if None not in matches:
-        chosen = [column for column in matches if column is not None]
-    elif named and model_named and not schema.image_shape:
-        lacking = [n for n, c in zip(schema.feature_names, matches, strict=True) if c is None]
-        raise InputError(f"{cells.source} lacks the model's columns {listing(lacking)}")
-    else:
+    if len(set(chosen)) < schema.width:
+        numbered = header.names == list(map(str, range(header.count)))  # pandas' default is no name
+        renamed = not chosen and (
+            schema.image_shape or (schema.kinds == ("text",) and not header.names)
+        )
+        if header.names and schema.named and not renamed and not (numbered and not chosen):
+            pairs = zip(schema.feature_names, matches, strict=True)
+            lacking = [name for name, column in pairs if column is None] or schema.feature_names
+            raise InputError(f"{cells.source} lacks the model's columns {listing(lacking)}")
         chosen, target = _by_position(cells, schema, target)
-    if labelled and target is None:
+    if request.labelled and target is None:
         raise InputError(
             f"{cells.source} has no label column {schema.label or 'label'!r} to test on"
         )
-    y = cells.labels(target) if labelled and target is not None else None
-    return Rows(schema.conform(_matrix(cells, chosen), cells.source), y, schema)
+    labels = cells.labels(target) if request.labelled and target is not None else None
+    kept = {header.name(c): cells.text(c) for c in map(header.find, request.keep)}
+    x = _values(cells, chosen, schema)
+    return Rows(
+        schema.conform(x, cells.source) if schema.image_shape else x, labels, schema, kept=kept
+    )
 
 
 def _by_position(cells: Cells, schema: Schema, target: int | None) -> tuple[list[int], int | None]:
     """Lay the training file's columns over these in every way that fits. Only one way may."""
-    features, label, reasons = schema.feature_names, schema.label or "label", roles.unusable(cells)
+    features, label = schema.feature_names, schema.label or "\0label"
+    present = [column for column in range(cells.header.count) if column != target]
+    if len(present) == schema.width and (
+        schema.header is None or set(schema.header) <= {label, *features}
+    ):
+        order = [name for name in schema.header or features if name != label]
+        at = dict(zip(order, present, strict=True))
+        return [at[name] for name in features], target
+
     orders = [schema.header] if schema.header else [(label, *features), (*features, label)]
-    unused = set(orders[0]) - {label, *features}
     templates = {
         tuple(name for name in order if name not in dropped and (with_label or name != label))
         for order in orders
-        for dropped in ((), schema.skipped, unused)
+        for dropped in (set(), set(schema.skipped), set(order) - {label, *features})
         for with_label in (False, target is None)
     }
-    present = [column for column in range(len(cells.columns)) if column != target]
-    without_numbering = [c for c in present if reasons.get(c, roles.TEXT) == roles.TEXT]
-    numeric = [column for column in present if column not in reasons]
-
+    words = {column for column in present if cells.has_words(column)}
+    counters = {column for column in present[:2] if roles.is_counter(cells, column)}
+    empty = {column for column in present[-1:] if not cells.sample(column)}
+    numbers = set(schema.names_of("number"))
     readings: dict[tuple[int, ...], int | None] = {}
-    for columns, template in itertools.product((present, without_numbering, numeric), templates):
+    for dropped, template in itertools.product(
+        (set(), empty, counters, counters | empty, counters | empty | words), templates
+    ):
+        columns = [column for column in present if column not in dropped]
         if len(columns) != len(template):
             continue
         at = dict(zip(template, columns, strict=True))
-        chosen, rest = tuple(at[name] for name in features), {label, *schema.skipped} & set(at)
-        fits = (
-            reasons.keys().isdisjoint(chosen) and reasons.get(at.get(label, -1)) != roles.ROW_NUMBER
+        fits = words.isdisjoint(at[name] for name in numbers) and counters.isdisjoint(
+            at.get(name) for name in (label, *features)
         )
-        if fits and all(roles.could_be_labels(cells, at[name]) for name in rest):
-            readings.setdefault(chosen, at.get(label, target))
+        if fits and all(
+            roles.could_be_labels(cells, at[name]) for name in {label, *schema.skipped} & set(at)
+        ):
+            readings.setdefault(tuple(at[name] for name in features), at.get(label, target))
     if len(readings) > 1 and schema.image_shape and None not in readings.values():
         end = roles.beside_pixels(cells, [c for c in readings.values() if c is not None])
         readings = {chosen: column for chosen, column in readings.items() if column == end}
     if len(readings) != 1:
         raise InputError(
-            f"{cells.source}: cannot tell which of its {len(cells.columns)} columns are the "
+            f"{cells.source}: cannot tell which of its {cells.header.count} columns are the "
             f"model's {schema.width} features; keep only those, or name the label with --label"
         )
     [(chosen, target)] = readings.items()
     return list(chosen), target
 
 
-def _matrix(cells: Cells, columns: Sequence[int]) -> np.ndarray:
-    limits.check_memory(8 * len(cells) * len(columns), cells.source)
-    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        return np.stack(list(pool.map(cells.numbers, columns))).T
+def _values(cells: Cells, columns: Sequence[int], schema: Schema) -> Any:
+    """A matrix of numbers, or a `Table`. It uses the cells up, so that both are not held at once."""
+    kinds = schema.kinds or ("number",) * schema.width
+    of = {
+        kind: [c for c, k in zip(columns, kinds, strict=True) if k == kind]
+        for kind in roles.FEATURES
+    }
+    parts: list[Any] = []
+    for column in of["number"]:
+        parts.append(cells.numbers(column, schema.gaps))
+        cells.release(column)
+    kind = np.result_type(np.uint8, *{part.dtype for part in parts})
+    limits.check_memory(cells.rows * len(parts) * kind.itemsize, cells.source)
+    numbers = np.empty((len(parts), cells.rows), kind)
+    for at in range(len(parts)):
+        numbers[at], parts[at] = parts[at], None
+    pa.default_memory_pool().release_unused()
+    if not schema.kinds:
+        return numbers.T
+    codes, spellings = np.empty((len(of["category"]), cells.rows), np.int32), []
+    for at, column in enumerate(of["category"]):
+        codes[at], found = cells.distinct(column)
+        spellings.append(["" if cell.casefold() in MISSING - {"-"} else cell for cell in found])
+    return Table(numbers.T, codes.T, tuple(spellings), tuple(map(cells.text, of["text"])))
+
+
+def _check_last_row(cells: Cells) -> None:
+    """A spreadsheet's row of totals is no example."""
+    if cells.rows < 3:
+        return
+    columns = sorted({*range(min(12, cells.header.count)), cells.header.count - 1})
+    last = {column: cells.cell(column, cells.rows - 1) for column in columns}
+    called_so = False
+    for column in (column for column in columns if TOTAL.fullmatch(last[column])):
+        codes, _ = cells.distinct(column)
+        called_so |= np.count_nonzero(codes == codes[-1]) == 1
+    sums = []
+    for column in (c for c in columns if last[c] and not cells.has_words(c)):
+        values = np.nan_to_num(cells.parsed(column).astype(np.float64), posinf=0)
+        if np.count_nonzero(values[:-1]) >= 3:
+            sums.append(bool(values[-1] and np.isclose(values[:-1].sum(), values[-1], rtol=1e-3)))
+        if sums.count(False) > 2:
+            break
+    adds_up = 2 * sum(sums) > len(sums) and (sum(sums) >= 2 or not all(last.values()))
+    if called_so or (adds_up and cells.rows > 4):
+        line = cells.line(cells.rows - 1)
+        raise InputError(f"{cells.source}, row {line}: this looks like a row of totals; remove it")

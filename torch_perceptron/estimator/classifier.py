@@ -1,96 +1,134 @@
-"""The scikit-learn front end: a thin estimator on the same loop and kernels."""
+"""The scikit-learn front end: a thin estimator on the same trainer and kernels."""
 
 import os
 import warnings
+from copy import deepcopy
+from dataclasses import dataclass
 from typing import Any, Self, cast
 
 import numpy as np
 import torch
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import check_random_state
 from torch import Tensor
 
 from .. import kernels
-from ..kernels.jit import safe_after_fork
+from ..kernels.jit import at_most_threads, safe_after_fork
 from ..model import Perceptron
-from ..settings import Activation, Backend, Init, Scheme, Settings, Update, check_number
+from ..settings import Activation, Backend, Init, PenaltyKind, Scheme, Update
 from ..training.learner import Learner
 from ..training.loader import Loader
 from ..training.multiclass import ClassMap
 from ..training.snapshot import Snapshot
 from ..training.trainer import Epoch, Trainer
-from ..utils.arrays import CPU, Array
+from ..utils.arrays import CPU, Array, is_sparse
 from ..utils.errors import InputError, SettingError
-from .inputs import checked_rows, encoded_labels, row_weights, to_numpy
+from . import inputs, parameters
+from .scaler import Scaler
 
-# Settings that go by scikit-learn's name here.
-RENAMED = {
-    "epochs": "max_iter",
-    "lr": "eta0",
-    "bias": "fit_intercept",
-    "seed": "random_state",
-    "validation": "validation_fraction",
-    "patience": "n_iter_no_change",
-}
-SAME_NAME = "activation init multiclass update batch_size margin average shuffle backend"
+
+@dataclass
+class Progress:
+    """What a warm start or `partial_fit` goes on from."""
+
+    state: dict[str, Any]  # the trainer's, on the CPU
+    class_map: ClassMap
+    scaler: Scaler | None
+    fixed: dict[str, Any]  # defaults that must not drift with later rows
+    rows_seen: int
+    digest: int  # of `coef_` and `intercept_`, to notice when the user has changed them
 
 
 class PerceptronClassifier(ClassifierMixin, BaseEstimator):
-    """The averaged mini-batch perceptron. Values are taken as given, unscaled.
+    """The averaged mini-batch perceptron, for dense or sparse rows.
 
     With `batch_size=1, average=False, shuffle=False, multiclass="ovr"`, the weights on whole
     numbers are exactly those of scikit-learn's `Perceptron(shuffle=False, tol=None)`.
 
     Parameters
     ----------
-    max_iter : most epochs. None: 10, or more on small data or with a stopping rule.
-    eta0 : learning rate. None: 1, or one that suits a sigmoid unit or random initial weights.
-    batch_size : rows per update; 1 is Rosenblatt's rule.
-    average : keep the mean of the weights over all steps.
-    shuffle, random_state : a new row order for every epoch, and its seed.
-    fit_intercept : learn a bias.
-    margin : also learn from rows that are right by no more than this.
-    multiclass : "ovo" or "ovr". None: "ovo" for up to 30 classes.
-    activation, init, update : as on the command line.
-    class_weight : "balanced", or a dict from class to weight.
-    early_stopping, validation_fraction : hold out rows, stop when they stall, keep the best epoch.
-    n_iter_no_change, tol : how long to wait for a gain of more than `tol`. Without early stopping,
-        a `tol` watches the training loss.
-    warm_start : go on from the last fit.
-    device : "cpu", "cuda", "cuda:N", or "auto" for wherever the data is.
-    backend : "auto", "torch", "numba" or "triton".
+    max_iter : int, default None
+        Most epochs. None: 10, or more on small data or with a stopping rule.
+    eta0 : float, default None
+        Learning rate. None: 1, or one that suits a sigmoid unit or random initial weights.
+    batch_size : int, default None
+        Rows per update. None: 32, or 128 for many classes. 1 is Rosenblatt's rule, to which no
+        scaling or margin is added.
+    average : bool, default True
+        Keep the mean of the weights over all steps.
+    standardize : bool, default None
+        Scale the features inside; `coef_` still applies to the raw X. None: if they are dense and
+        not `uint8`.
+    margin : float, default None
+        Also learn from rows that are right by no more than this. None: from the data; 0 for `uint8`.
+    multiclass : "ovo", "ovr" or "joint", default None
+        None: "ovo" for 4 to 30 classes on up to 2,048 features, and else "joint".
+    penalty : "l1", "l2" or "elasticnet", default None
+    alpha : float, default None
+        The penalty's strength. None: from the data, or 0.0001 at batch size 1.
+    l1_ratio : float, default 0.15
+    fit_intercept : bool, default True
+    intercept_scaling : float, default None
+        The constant input whose weight is the intercept. None: 1, or less beside short rows.
+    shuffle : bool, default True
+    random_state : int, RandomState or None, default 0
+    activation, init, update : str, default "step", "zeros", "manual"
+        As on the command line.
+    class_weight : "balanced" or dict, default None
+    early_stopping : bool, default False
+        Hold out rows, stop when they stall, and keep the best epoch.
+    validation_fraction : float, default 0.1
+    n_iter_no_change : int, default 5
+    tol : float, default None
+        The least gain that counts. Without early stopping, it watches the training loss.
+    warm_start : bool, default False
+    verbose : int, default 0
+        Print a line for each epoch.
+    n_jobs : int, default None
+        Use at most this many of torch's threads.
+    device : str or torch.device, default "auto"
+        "auto" is wherever the data is.
+    backend : "auto", "torch", "numba" or "triton", default "auto"
 
     Attributes
     ----------
-    coef_ : [units, features]. One-vs-one units are in the order (0, 1), (0, 2), ..., (1, 2), ...
-    intercept_ : [units].
-    history_ : one record per epoch, with `loss`, `updates` and `validation_accuracy`.
+    coef_ : ndarray [units, features]
+        One row for two classes; else a row per class, unless `pairs_` names the rows.
+    intercept_ : ndarray [units]
+    pairs_ : ndarray [units, 2] or None
+        For one-vs-one, each row's negative and positive class.
+    history_ : list of Epoch
+        Each epoch's `loss`, `updates` and `validation_accuracy`.
     classes_, n_iter_, stop_reason_, n_features_in_, feature_names_in_
 
     Examples
     --------
-    >>> model = PerceptronClassifier().fit([[0, 0], [0, 1], [1, 0], [1, 1]], ["no", "no", "no", "yes"])
-    >>> model.predict([[1, 1]]).tolist()
-    ['yes']
+    >>> gate = PerceptronClassifier().fit([[0, 0], [0, 1], [1, 0], [1, 1]], ["n", "n", "n", "y"])
+    >>> gate.predict([[1, 1]]).tolist()
+    ['y']
     """
 
     classes_: np.ndarray
-    _class_map: ClassMap
-    _state: dict[str, Any]  # the trainer's, on the CPU: what a later call goes on from
+    history_: list[Epoch]
+    _progress: Progress
 
     def __init__(
         self,
         *,
         max_iter: int | None = None,
         eta0: float | None = None,
-        batch_size: int = 32,
+        batch_size: int | None = None,
         average: bool = True,
+        standardize: bool | None = None,
+        margin: float | None = None,
+        multiclass: Scheme | None = None,
+        penalty: PenaltyKind | None = None,
+        alpha: float | None = None,
+        l1_ratio: float = 0.15,
+        fit_intercept: bool = True,
+        intercept_scaling: float | None = None,
         shuffle: bool = True,
         random_state: Any = 0,
-        fit_intercept: bool = True,
-        margin: float = 0.0,
-        multiclass: Scheme | None = None,
         activation: Activation = "step",
         init: Init = "zeros",
         update: Update = "manual",
@@ -100,6 +138,8 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
         n_iter_no_change: int = 5,
         tol: float | None = None,
         warm_start: bool = False,
+        verbose: int = 0,
+        n_jobs: int | None = None,
         device: str | torch.device = "auto",
         backend: Backend = "auto",
     ) -> None:
@@ -107,11 +147,16 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
         self.eta0 = eta0
         self.batch_size = batch_size
         self.average = average
-        self.shuffle = shuffle
-        self.random_state = random_state
-        self.fit_intercept = fit_intercept
+        self.standardize = standardize
         self.margin = margin
         self.multiclass = multiclass
+        self.penalty = penalty
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.shuffle = shuffle
+        self.random_state = random_state
         self.activation = activation
         self.init = init
         self.update = update
@@ -121,6 +166,8 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
         self.n_iter_no_change = n_iter_no_change
         self.tol = tol
         self.warm_start = warm_start
+        self.verbose = verbose
+        self.n_jobs = n_jobs
         self.device = device
         self.backend = backend
 
@@ -133,11 +180,14 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
         intercept_init: Any = None,
         sample_weight: Any = None,
     ) -> Self:
-        """Learn from arrays, data frames or tensors, from the given initial weights if any."""
+        """Learn from arrays, sparse matrices, data frames or tensors, from any weights given."""
         resuming = self.warm_start and self.__sklearn_is_fitted__()
-        classes = self.classes_ if resuming else None
-        settings, start = self._settings(), (coef_init, intercept_init)
-        self.history_ = self._train(settings, X, y, sample_weight, classes, resuming, start)
+        rows, classes = self._rows(
+            X, y, sample_weight, self.classes_ if resuming else None, resuming
+        )
+        if rows.sample_weight is not None and not rows.sample_weight.any():
+            raise InputError("Sample weights must contain at least one non-zero number.")
+        self.history_ = self._train(rows, classes, resuming, (coef_init, intercept_init))
         return self
 
     @safe_after_fork
@@ -148,35 +198,40 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
             raise InputError(
                 "partial_fit sees too few rows for early_stopping or 'balanced' weights"
             )
-        if classes is None and not resuming:
+        if classes is None and not hasattr(self, "classes_"):
             raise InputError("classes must be passed on the first call to partial_fit.")
-        known = self.classes_ if classes is None else np.unique(to_numpy(classes))
+        known = self.classes_ if classes is None else np.unique(inputs.as_labels(classes))
         if resuming and not np.array_equal(known, self.classes_):
             raise InputError(
                 f"`classes={classes}` is not the same as on last call: {self.classes_}"
             )
-        # A rate that was derived from the first rows must not drift with later ones.
-        lr = self._lr if resuming and self.eta0 is None else self.eta0
-        settings = self._settings(epochs=1, lr=lr)
-        history = self._train(settings, X, y, sample_weight, known, resuming, partial=True)
-        self.history_ = self.history_ + history if resuming else history
+        rows, _ = self._rows(X, y, sample_weight, known, resuming)
+        if rows.sample_weight is not None and not rows.sample_weight.any():
+            self.classes_ = known  # there is nothing else to learn from these rows
+            return self
+        history = self._train(rows, known, resuming, stream=True)
+        if not resuming:
+            self.history_ = []
+        self.history_ += history
         return self
 
     @safe_after_fork
     def decision_function(self, X: Any) -> np.ndarray:
         """The score [rows] for a pair; otherwise [rows, classes], highest for the prediction."""
         model = self._snapshot()
-        return model.decision(model.scores(checked_rows(self, X, reset=False)))
+        return inputs.in_blocks(self, X, model, model.decision)
 
     @safe_after_fork
     def predict(self, X: Any) -> np.ndarray:
         """The labels [rows]."""
         model = self._snapshot()
-        return self.classes_[model.predict(checked_rows(self, X, reset=False))]
+        if model.class_map.paired:
+            return self.classes_[inputs.in_blocks(self, X, model, model.choose)]
+        return self.classes_[model.predict(inputs.checked_rows(self, X, reset=False))]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy."""
-        return float(super().score(X, to_numpy(y), to_numpy(sample_weight)))
+        return float(super().score(X, inputs.as_labels(y), inputs.to_numpy(sample_weight)))
 
     @property
     def module_(self) -> Perceptron:
@@ -191,83 +246,126 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
 
         model, names = self._snapshot(), getattr(self, "feature_names_in_", None)
         schema = Schema(self.n_features_in_, columns=None if names is None else tuple(names))
-        Classifier(self.classes_.tolist(), schema, Chain(), model).save(path)
+        classes = [
+            c if isinstance(c, bool | int | float) else str(c) for c in self.classes_.tolist()
+        ]
+        Classifier(classes, schema, Chain(), model).save(path)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "coef_")
+        return hasattr(self, "_progress")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
     def _snapshot(self) -> Snapshot:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(
                 "This PerceptronClassifier instance is not fitted yet; call 'fit'."
             )
-        parameters = {"weight": self.coef_, "bias": self.intercept_}
-        return Snapshot(parameters, self._class_map, activation=self.activation)
+        weights = {"weight": np.asarray(self.coef_), "bias": np.asarray(self.intercept_)}
+        return Snapshot(weights, self._progress.class_map, activation=self.activation)
+
+    def _rows(
+        self, X: Any, y: Any, sample_weight: Any, classes: np.ndarray | None, resuming: bool
+    ) -> tuple[Loader, np.ndarray]:
+        x = inputs.checked_rows(self, X, reset=not resuming)
+        classes, labels = inputs.encoded_labels(y, x.shape[0], classes)
+        weights = inputs.row_weights(self.class_weight, sample_weight, classes, labels)
+        return Loader(x, labels, sample_weight=weights, device=self._device(x), hold=False), classes
 
     def _train(
         self,
-        settings: Settings,
-        X: Any,
-        y: Any,
-        sample_weight: Any,
-        classes: np.ndarray | None,
+        rows: Loader,
+        classes: np.ndarray,
         resuming: bool,
         start: tuple[Any, Any] = (None, None),
-        partial: bool = False,
+        *,
+        stream: bool = False,
     ) -> list[Epoch]:
-        x = checked_rows(self, X, reset=not resuming)
-        classes, labels = encoded_labels(y, len(x), classes)
-        weights = row_weights(self.class_weight, sample_weight, classes, labels)
-        rows = Loader(x, labels, sample_weight=weights, device=self._device(x))
-        trainer = Trainer(settings, rows, len(classes), tol=self.tol or 0, partial=partial)
-        learner, units = cast(Learner, trainer.learner), trainer.class_map.units
-        if learner.backend.note:
-            warnings.warn(learner.backend.note, RuntimeWarning, stacklevel=4)
-        if resuming:
-            if not np.array_equal(trainer.class_map.signs, self._class_map.signs):
-                raise SettingError("multiclass", "cannot change while going on from an earlier fit")
-            trainer.load_state_dict(self._state)
-        if any(part is not None for part in start):
-            learner.start_from(*map(_initial, start, [(units, x.shape[1]), (units,)]))
+        before = self._progress if resuming else None
+        settings = parameters.as_settings(self, before.fixed if before else {}, stream)
+        scaler = deepcopy(before.scaler) if before else parameters.new_scaler(self, rows)
+        if scaler and before:
+            scaler.frozen = not stream and len(rows) <= before.rows_seen
+        with at_most_threads(parameters.threads(self)):
+            trainer = Trainer(
+                settings,
+                rows,
+                len(classes),
+                transforms=scaler,
+                tol=self.tol or 0,
+                rows_before=(before.rows_seen if before else 0) if stream else None,
+            )
+            self._go_on(trainer, before, scaler, start)
+            for epoch in trainer.epochs():
+                if self.verbose:
+                    print(f"Epoch {epoch.number}: loss {epoch.loss:.6f}, {epoch.updates} updates")
+            learnt = trainer.snapshot().parameters
 
-        learnt = trainer.run().parameters
+        weight, bias, class_map = learnt["weight"], learnt["bias"], trainer.class_map
+        self.coef_, self.intercept_ = scaler.to_raw(weight, bias) if scaler else (weight, bias)
+        self.classes_, self.n_iter_, self.stop_reason_ = (
+            classes,
+            len(trainer.history),
+            trainer.stop_reason,
+        )
+        self.pairs_ = (
+            classes[np.array(class_map.pairs)] if class_map.paired and len(classes) > 2 else None
+        )
         state = {
-            n: v.cpu() if isinstance(v, Tensor) else v for n, v in learner.state_dict().items()
+            n: v.cpu() if isinstance(v, Tensor) else v
+            for n, v in trainer.learner.state_dict().items()
         }
-        self._state = {"learner": state, "passes": trainer.passes}
-        self.classes_, self._class_map, self._lr = classes, trainer.class_map, trainer.settings.lr
-        self.coef_, self.intercept_ = learnt["weight"], learnt["bias"]
-        self.n_iter_, self.stop_reason_ = len(trainer.history), trainer.stop_reason
+        self._progress = Progress(
+            {"learner": state, "passes": trainer.passes},
+            class_map,
+            scaler and scaler.cpu(),
+            parameters.to_keep(trainer.settings, rows),
+            len(trainer.rows) + (before.rows_seen if before and stream else 0),
+            self._digest(),
+        )
         return trainer.history
 
-    def _settings(self, **overrides: Any) -> Settings:
-        values = {name: getattr(self, name) for name in SAME_NAME.split()}
-        values |= {name: getattr(self, ours) for name, ours in RENAMED.items()}
-        if not isinstance(self.random_state, int | np.integer):
-            # None draws fresh entropy, which leaves NumPy's global generator alone.
-            source = np.random.RandomState() if self.random_state is None else self.random_state
-            values["seed"] = int(check_random_state(source).randint(2**31))
-        if not self.early_stopping:
-            values["validation"] = None
-            values["patience"] = None if self.tol is None else self.n_iter_no_change
-        try:
-            check_number("tol", self.tol, zero=True)
-            settings = Settings(**values | overrides, device=str(self.device))
-            settings.check()
-        except SettingError as error:
-            raise SettingError(RENAMED.get(error.name, error.name), error.problem) from None
-        return settings
+    def _go_on(
+        self,
+        trainer: Trainer,
+        before: Progress | None,
+        scaler: Scaler | None,
+        start: tuple[Any, Any],
+    ) -> None:
+        """Start from the earlier state, or from weights that the user has given or assigned."""
+        learner, class_map, (weight, bias) = (
+            cast(Learner, trainer.learner),
+            trainer.class_map,
+            start,
+        )
+        if learner.backend.note:
+            warnings.warn(learner.backend.note, RuntimeWarning, stacklevel=5)
+        if before:
+            if (class_map.paired, class_map.units) != (
+                before.class_map.paired,
+                before.class_map.units,
+            ):
+                raise SettingError("multiclass", "cannot change while going on from an earlier fit")
+            trainer.load_state_dict(before.state)
+            if weight is not None or bias is not None or self._digest() != before.digest:
+                weight = self.coef_ if weight is None else weight
+                bias = self.intercept_ if bias is None else bias
+        if weight is not None or bias is not None:
+            weight = inputs.initial(weight, (class_map.units, self.n_features_in_))
+            bias = inputs.initial(bias, (class_map.units,))
+            learner.start_from(
+                *map(torch.from_numpy, scaler.from_raw(weight, bias) if scaler else (weight, bias))
+            )
+
+    def _digest(self) -> int:
+        return inputs.digest(self.coef_, self.intercept_)
 
     def _device(self, x: Array) -> torch.device:
         if self.device == "auto":
             return x.device if isinstance(x, Tensor) and x.is_cuda else CPU
+        if is_sparse(x) and str(self.device).startswith("cuda"):
+            raise InputError(f"sparse data trains on the CPU, not on {self.device}")
         return kernels.choose_device(str(self.device))
-
-
-def _initial(given: Any, shape: tuple[int, ...]) -> Tensor | None:
-    if given is None:
-        return None
-    values = np.array(to_numpy(given), np.float64)
-    if values.size != np.prod(shape) or not np.isfinite(values).all():
-        raise InputError(f"initial weights must be finite, with shape {shape}")
-    return torch.from_numpy(values.reshape(shape))

@@ -1,17 +1,18 @@
 """Checking what is handed to the estimator, by scikit-learn's rules, and copying none of it."""
 
+import zlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
 from sklearn.utils import check_array, column_or_1d
-from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
-from torch import Tensor, strided
+from torch import Tensor
 
 from ..kernels.scoring import check_finite
-from ..utils.arrays import Array
+from ..training.snapshot import Snapshot
+from ..utils.arrays import Array, as_rows, is_sparse, slices
 from ..utils.errors import InputError
 
 
@@ -20,34 +21,72 @@ def to_numpy(values: Any) -> Any:
 
 
 def checked_rows(estimator: Any, X: Any, *, reset: bool, finite: bool = True) -> Array:
-    """X as a matrix of numbers. Tensors and mapped files stay what they are."""
-    if issparse(X) or (isinstance(X, Tensor) and X.layout != strided):
-        raise TypeError("sparse input is not supported; make it dense first, as with X.toarray()")
+    """X as a matrix of numbers. Tensors, sparse rows and mapped files stay what they are."""
     # scikit-learn's own checks take longer than predicting a row, and a plain matrix needs none.
-    is_array = type(X) in (np.ndarray, np.memmap) and X.dtype.kind in "biuf"
+    is_array = (
+        type(X) in (np.ndarray, np.memmap) or hasattr(X, "tocsr")
+    ) and X.dtype.kind in "biuf"
     plain = (is_array or isinstance(X, Tensor)) and X.ndim == 2 and 0 not in X.shape
     if not plain:
-        X = validate_data(estimator, to_numpy(X), reset=reset, ensure_all_finite=False)
+        X = validate_data(
+            estimator, to_numpy(X), reset=reset, accept_sparse="csr", ensure_all_finite=False
+        )
         X = X.astype(np.float64) if X.dtype == object else X
-    elif reset or hasattr(estimator, "feature_names_in_") or X.shape[1] != estimator.n_features_in_:
-        if reset:
-            estimator.n_features_in_ = X.shape[1]
-            vars(estimator).pop("feature_names_in_", None)
-        else:
-            validate_data(estimator, X, reset=False, skip_check_array=True)
+    elif reset:
+        estimator.n_features_in_ = X.shape[1]
+        vars(estimator).pop("feature_names_in_", None)
+    elif hasattr(estimator, "feature_names_in_") or X.shape[1] != estimator.n_features_in_:
+        validate_data(estimator, X, reset=False, skip_check_array=True)
+    X = as_rows(X) if is_sparse(X) else X
     if finite:
         check_finite(X, "X")
     return X
+
+
+def in_blocks(
+    estimator: Any, X: Any, model: Snapshot, answer: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """`answer(scores)` for all of X, in bounded memory."""
+    x, out = checked_rows(estimator, X, reset=False, finite=False), None
+    parts = slices(x.shape[0], model.block_rows)
+    for part in parts:
+        scores = model.scores(x[part] if len(parts) > 1 else x)
+        if not np.isfinite(scores[:, 0]).all():  # cheaper than a pass over x, and catches the same
+            check_finite(x, "X")
+        found = answer(scores)
+        if len(parts) == 1:
+            return found
+        out = np.empty((x.shape[0], *found.shape[1:]), found.dtype) if out is None else out
+        out[part] = found
+    assert out is not None
+    return out
+
+
+def as_labels(y: Any) -> Any:
+    """pandas' own types as NumPy's, so that whole numbers and booleans stay what they are."""
+    if hasattr(y, "isna"):
+        if np.asarray(y.isna()).any():
+            raise InputError("y contains NaN or NA: every row needs a label")
+        y = y.iloc[:, 0].to_numpy()[:, None] if y.ndim == 2 and y.shape[1] == 1 else y
+        if np.asarray(y).dtype == object or hasattr(getattr(y, "dtype", None), "numpy_dtype"):
+            values = np.asarray(y, object)
+            return values if isinstance(values.flat[0], str) else np.array(values.tolist())
+    return to_numpy(y)
 
 
 def encoded_labels(y: Any, rows: int, classes: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """The classes, which are found in y unless given, and each row's index in them."""
     if y is None:
         raise InputError("PerceptronClassifier requires y to be passed, but the target y is None")
-    y = to_numpy(y)
+    y = as_labels(y)
     if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuU"):
-        y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
-        check_classification_targets(y)
+        try:
+            y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
+            check_classification_targets(y)
+        except TypeError as error:
+            raise InputError(
+                f"y has a missing label, or labels of several types ({error})"
+            ) from error
     if len(y) != rows:
         raise InputError(f"X and y have inconsistent numbers of samples: {rows} and {len(y)}")
     if classes is None and y.dtype.kind == "i" and y.min() >= 0 and y.max() < len(y):
@@ -65,20 +104,39 @@ def encoded_labels(y: Any, rows: int, classes: np.ndarray | None) -> tuple[np.nd
 def row_weights(
     class_weight: Any, sample_weight: Any, classes: np.ndarray, labels: np.ndarray
 ) -> np.ndarray | None:
-    """Each row's weight times its class's weight; None if all rows count the same."""
-    if class_weight is None and sample_weight is None:
+    """Each row's weight times its class's, if they are given. The trainer does the balancing."""
+    if class_weight in (None, "balanced") and sample_weight is None:
         return None
     weights = np.array(1.0 if sample_weight is None else to_numpy(sample_weight), np.float64)
     if weights.shape not in ((), labels.shape):
         raise InputError(f"sample_weight has shape {weights.shape}, not {labels.shape}")
     weights = weights * np.ones(len(labels))
-    if isinstance(class_weight, str):
-        y = classes[labels]
-        weights *= compute_class_weight(class_weight, classes=classes, y=y)[labels]
-    elif class_weight is not None:
-        weights *= compute_class_weight(class_weight, classes=classes, y=classes)[labels]
+    if isinstance(class_weight, dict):
+        known = classes.tolist()
+        if class_weight.keys() - known and set(known) - class_weight.keys():
+            raise InputError(
+                f"class_weight names {list(class_weight)}, but the classes are {known}"
+            )
+        weights *= np.array([class_weight.get(label, 1.0) for label in known], float)[labels]
+    elif class_weight not in (None, "balanced"):
+        raise InputError(f"class_weight must be a dict, 'balanced' or None, not {class_weight!r}")
     if not (np.isfinite(weights).all() and weights.min() >= 0):
         raise InputError("sample and class weights must be finite and not negative")
-    if not weights.any():
-        raise InputError("Sample weights must contain at least one non-zero number.")
     return weights
+
+
+def initial(given: Any, shape: tuple[int, ...]) -> np.ndarray:
+    values = np.zeros(shape) if given is None else np.array(to_numpy(given), np.float64)
+    if values.size != np.prod(shape) or not np.isfinite(values).all():
+        raise InputError(f"initial weights must be finite, with shape {shape}")
+    return values.reshape(shape)
+
+
+def digest(*arrays: Any) -> int:
+    """A checksum that is the same however the arrays lie in memory, as after pickling."""
+    sums = (
+        np.asarray(a, np.float64).view(np.uint64).sum(axis, np.uint64)
+        for a in arrays
+        for axis in (0, -1)
+    )
+    return zlib.crc32(b"".join(total.tobytes() for total in sums))

@@ -13,7 +13,7 @@ from ..rule import Rule, State
 from ..settings import Settings, check_device
 from ..utils.arrays import CPU
 from ..utils.errors import InputError
-from . import cpu, eager
+from . import cpu, eager, joint
 from .eager import Examples
 
 __all__ = ["Backend", "Examples", "choose_backend", "choose_device"]
@@ -21,7 +21,7 @@ __all__ = ["Backend", "Examples", "choose_backend", "choose_device"]
 
 class Backend(NamedTuple):
     name: str
-    epoch: Callable[[Examples, Tensor, Tensor, State, Rule], Tensor] = eager.epoch
+    epoch: Callable[[Examples, Tensor, Tensor | None, State, Rule], Tensor] = eager.epoch
     note: str = ""  # why `auto` did not get the fastest one
 
 
@@ -37,7 +37,7 @@ def choose_device(name: str, *, prefer_gpu: bool = True) -> torch.device:
     return torch.device("cuda", index)
 
 
-def choose_backend(settings: Settings, device: torch.device) -> Backend:
+def choose_backend(settings: Settings, device: torch.device, is_joint: bool = False) -> Backend:
     name = settings.backend
     if settings.update == "straight-through":
         return Backend("torch", partial(eager.epoch, update=straight_through))
@@ -46,7 +46,7 @@ def choose_backend(settings: Settings, device: torch.device) -> Backend:
     if name == "numba" or (name == "auto" and device.type == "cpu"):
         if device.type != "cpu":
             raise InputError(f"the numba back end runs on the CPU, not on {device}")
-        return Backend("numba", cpu.epoch)
+        return Backend("numba", joint.epoch if is_joint else cpu.epoch)
     if not (obstacle := triton_obstacle(device)):
         from . import cuda
 

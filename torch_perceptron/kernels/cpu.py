@@ -1,9 +1,10 @@
-"""`eager.epoch` for the CPU, in Numba.
+"""`eager.epoch` for the CPU, in Numba, on dense and sparse rows.
 
 Each row is read once and scored by the units that want it. Errors are noted, and applied when the
 batch is full, so a row that is right costs nothing more. Threads share out the units.
-Whole weights on byte inputs are held as int16, which is four times as fast as float64. A unit that
-outgrows int16 gets a second row, of carries: its weights are low + CARRY · high.
+
+Numba compiles a version for each set of argument types, without the branches for those that are
+None. So a first run compiles only what it uses.
 """
 
 import math
@@ -14,16 +15,17 @@ import torch
 from torch import Tensor
 
 from ..rule import Rule, State
+from ..utils.arrays import is_sparse
+from . import narrow
 from .eager import Examples
 from .jit import compiled, inlined, parallel_for
-from .simd import dots, score_row
+from .rows import add_row, as_by_feature, for_kernel, score_row
+from .simd import LANES
 
-ROOMY = 32767 - 255  # an int16 weight up to this can take one more byte
-CARRY = 32768
 BYTES_AHEAD = 8192  # shuffled rows come from far away: ask for them this early
 
 # What a unit keeps track of during an epoch, side by side in one cache line.
-UNIT_STATE = np.dtype(
+UNIT = np.dtype(
     [
         ("bias_term", np.float64),  # the bias's part of every score
         ("updates", np.int64),
@@ -37,184 +39,207 @@ ENTRY = np.dtype([("row", np.uint32), ("label", np.uint32), ("place", np.uint32)
 NOTE = np.dtype([("unit", np.uint64), ("row", np.uint32), ("error", np.float64)], align=True)
 
 
-def epoch(examples: Examples, order: Tensor, signs: Tensor, state: State, rule: Rule) -> Tensor:
-    x, labels, rows = examples.x.numpy(), examples.labels.numpy(), order.numpy()
+def epoch(
+    examples: Examples, order: Tensor, signs: Tensor | None, state: State, rule: Rule
+) -> Tensor:
+    sparse, count = is_sparse(examples.x), len(state.weights)
+    laid_out = as_by_feature(state.weights) if sparse else state.weights
+    x: Any = for_kernel(examples.x)
+    labels, places, weights = examples.labels.numpy(), order.numpy(), laid_out.numpy()
     sample_weight = None if examples.sample_weight is None else examples.sample_weight.numpy()
-    class_signs, weights = signs.numpy(), state.weights.numpy()
     correction = None if state.correction is None else state.correction.numpy()
-    stats = np.empty((len(weights), 2))
-    adds_bytes = x.dtype == np.uint8 and sample_weight is None and not rule.sigmoid
+    class_signs = None if signs is None else signs.numpy()
+    row_values = len(x.values) // examples.x.shape[0] if sparse else x.shape[1]
+    ahead = min(16, 1 + BYTES_AHEAD // (1 + row_values * (8 if sparse else x.itemsize)))
+    adds_bytes = not sparse and x.dtype == np.uint8 and sample_weight is None and not rule.sigmoid
+    stats, group = np.empty((count, 2)), LANES if sparse else 1
 
-    def train(part: slice) -> None:
-        mine = (class_signs[:, part].copy(), weights[part], float(state.steps))
-        job = (
+    def train(groups: slice) -> None:
+        part = slice(groups.start * group, groups.stop * group)
+        own = weights[part]
+        bytes_form = narrow.narrowed(own, len(places)) if adds_bytes else None
+        wanted, wanted_count, wanted_sign = _units_by_class(class_signs, part, count)
+        units = np.empty(len(own), UNIT)
+        _epoch(
+            own if bytes_form is None else bytes_form,
+            bytes_form,
+            own,
+            None if correction is None else correction[part],
             x,
             labels,
             sample_weight,
-            rows,
-            mine,
-            None if correction is None else correction[part],
+            places,
+            (wanted, wanted_count),
+            wanted_sign,
+            None if wanted_sign is not None else True,
             rule,
+            float(state.steps),
+            ahead,
+            units,
+            np.empty(len(places), ENTRY),
+            np.empty(min(rule.batch_size, len(places)) * (2 if rule.joint else len(own)), NOTE),
+            np.empty(len(own) + LANES),
         )
-        narrow = _narrow(weights[part], len(rows)) if adds_bytes else None
-        if narrow is None:
-            stats[part] = _epoch(weights[part], *job)
-        else:
-            stats[part] = _epoch(narrow, *job)
-            _widen(narrow, weights[part])
+        if bytes_form is not None:
+            narrow.widen(bytes_form, own)
+        stats[part, 0], stats[part, 1] = units["updates"], units["squared_error"]
 
-    units_per_row = int(np.count_nonzero(class_signs[0]))
-    parallel_for(train, len(weights), len(rows) * units_per_row * (x.shape[1] + 100))
+    units_per_row = 0 if class_signs is None else int(np.count_nonzero(class_signs[0]))
+    work = len(places) * units_per_row * (row_values + 100)  # none to share under the joint rule
+    parallel_for(train, math.ceil(count / group), work)
+    if laid_out is not state.weights:
+        state.weights.copy_(laid_out)
     return torch.from_numpy(stats)
 
 
 @compiled
 def _epoch(
     w: np.ndarray,  # the weights to work on: the units' own, or their narrow form
-    x: np.ndarray,
+    bytes_form: np.ndarray | None,  # w again, if it is the narrow form
+    weights: np.ndarray,
+    correction: np.ndarray | None,
+    x: Any,
     labels: np.ndarray,
     sample_weight: np.ndarray | None,
     order: np.ndarray,
-    units: Any,
-    correction: np.ndarray | None,
+    wanted_units: tuple[np.ndarray, np.ndarray],  # each class's units, and how many
+    wanted_sign: np.ndarray | None,
+    joint: bool | None,
     rule: Rule,
-) -> np.ndarray:
-    signs, weights, first_step = units
-    batch_size, margin, bias_input = rule.batch_size, rule.margin, rule.bias_input
-    count, features = len(weights), x.shape[1]
-    narrow = w.itemsize == 2
-    wanted_by, wanted_count = _units_by_class(signs)
-    scores, states = np.empty(count), np.zeros(count, UNIT_STATE)
-    notes = np.empty(min(batch_size, len(order)) * wanted_count.max(), NOTE)
-    for unit in range(count):
-        states[unit].bias_term = weights[unit, features] * bias_input
-        states[unit].reach = ROOMY
-        states[unit].carried = narrow and _largest(w, count + unit) > 0
+    first_step: float,
+    ahead: int,
+    units: np.ndarray,  # these four are scratch
+    queue: np.ndarray,
+    notes: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    wanted, wanted_count = wanted_units
+    features = weights.shape[1] - 1
+    for k in range(len(units)):
+        unit = units[k]
+        unit.bias_term = weights[k, features] * rule.bias_input
+        unit.updates, unit.squared_error, unit.reach, unit.carried = 0, 0.0, narrow.ROOMY, False
+        if bytes_form is not None:
+            unit.carried = narrow.largest(bytes_form, len(units) + k) > 0
 
-    queue, queued = _queue(order, labels, wanted_count)
-    ahead = np.uint64(min(16, 1 + BYTES_AHEAD // (features * x.itemsize)))
+    queued = 0  # the rows that some unit wants, with their labels and their places in `order`
+    for place in range(len(order)):
+        entry, index = queue[np.uint64(queued)], np.uint64(order[place])
+        entry.row, entry.label, entry.place = index, labels[index], place
+        queued += wanted_count[entry.label] > 0
+
     noted, last = 0, np.uint64(queued - 1)
-    # Unsigned indices spare Numba its check for negative ones.
-    for entry in range(np.uint64(queued)):
-        row, label = queue[entry].row, queue[entry].label
-        later = queue[min(entry + ahead, last)].row
-        score_row(w, wanted_by[label], wanted_count[label], x, row, later, scores)
+    for at in range(np.uint64(queued)):  # unsigned indices spare Numba its check for negative ones
+        row, label = queue[at].row, queue[at].label
+        later = queue[min(at + np.uint64(ahead), last)].row
+        mine = wanted[label] if joint is None else wanted[0]
+        score_row(w, mine, wanted_count[label], x, row, later, scores)
+        weight = 1.0
+        if sample_weight is not None:
+            weight = sample_weight[row]
         for k in range(wanted_count[label]):
-            unit = wanted_by[label, k]
-            state, sign = states[unit], float(signs[label, unit])
-            score = scores[k] + state.bias_term
-            if narrow and state.carried:
-                score += CARRY * dots(w, (count + np.int64(unit),), x, row, later)[0]
-            error = 0.0
+            unit = units[mine[k]]
+            score = scores[k] + unit.bias_term
+            if bytes_form is not None:  # noqa: SIM102 (Numba prunes only a plain test)
+                if unit.carried:
+                    score += narrow.carried_score(bytes_form, mine[k], x, row)
+            if wanted_sign is None:
+                scores[k] = score
+                continue
+            sign, error = float(wanted_sign[label, k]), 0.0
             if rule.sigmoid:
                 error = (sign + 1) / 2 - 1 / (1 + math.exp(-rule.gain * score))
-                state.squared_error += error * error
-            elif not sign * score > margin:
+                unit.squared_error += error * error
+            elif not sign * score > rule.margin:
                 error = sign
-                state.squared_error += not sign * score > 0
-            if sample_weight is not None:
-                error *= sample_weight[row]
-            if error != 0:
+                unit.squared_error += not sign * score > 0
+            if error * weight != 0:
                 note = notes[noted]
-                note.unit, note.row, note.error = unit, row, error
+                note.unit, note.row, note.error = mine[k], row, error * weight
                 noted += 1
-                state.updates += 1
+        if joint is not None:
+            rival = 1 if label == 0 else 0
+            for k in range(len(units)):
+                rival = k if scores[k] > scores[rival] and k != label else rival
+            lead = scores[label] - scores[rival]
+            noted = note_joint(units, notes, noted, row, label, rival, lead, weight, rule)
 
         if noted == 0:
             continue
-        batch = queue[entry].place // batch_size
-        if entry < last and queue[entry + np.uint64(1)].place < (batch + 1) * batch_size:
+        batch = queue[at].place // rule.batch_size
+        if at < last and queue[at + np.uint64(1)].place < (batch + 1) * rule.batch_size:
             continue
-        step = first_step + batch
         for k in range(noted):
-            unit, row, error = notes[k].unit, notes[k].row, notes[k].error
-            state = states[unit]
-            _add_row(w, unit, error, x, row)
-            weights[unit, features] += error * bias_input
-            state.bias_term = weights[unit, features] * bias_input
-            if correction is not None:
-                _add_row(correction, unit, step * error, x, row)
-                correction[unit, features] += step * error * bias_input
-            state.reach += 255
-            if narrow and state.reach > ROOMY:
-                state.reach = _largest(w, unit)
-                if state.reach > ROOMY:
-                    _carry(w, unit, count + np.int64(unit))
-                    state.carried = True
+            apply_note(w, weights, correction, units, notes[k], x, first_step + batch, rule)
+            if bytes_form is not None:
+                narrow.make_room(bytes_form, notes[k].unit, units[notes[k].unit])
         noted = 0
 
-    stats = np.empty((count, 2))
-    for unit in range(count):
-        stats[unit, 0], stats[unit, 1] = states[unit].updates, states[unit].squared_error
-    return stats
 
-
-@compiled
-def _queue(order: np.ndarray, labels: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, int]:
-    """The rows that some unit wants, with their labels and their places in `order`."""
-    queue, queued = np.empty(len(order), ENTRY), 0
-    for place in range(len(order)):
-        entry, row = queue[np.uint64(queued)], np.uint64(order[place])
-        entry.row, entry.label, entry.place = row, labels[row], place
-        queued += wanted[entry.label] > 0
-    return queue, queued
+@inlined
+def note_joint(
+    units: np.ndarray,
+    notes: np.ndarray,
+    noted: int,
+    row: int,
+    label: int,
+    rival: int,
+    lead: float,
+    weight: float,
+    rule: Rule,
+) -> int:
+    """If the row's class leads its best rival by too little, note an error for both."""
+    if lead > rule.margin:
+        return noted
+    units[label].squared_error += not lead > 0
+    units[rival].squared_error += not lead > 0
+    if weight == 0:
+        return noted
+    gains, loses = notes[noted], notes[noted + 1]
+    gains.unit, gains.row, gains.error = label, row, weight
+    loses.unit, loses.row, loses.error = rival, row, -weight
+    return noted + 2
 
 
 @inlined
-def _add_row(w: np.ndarray, unit: int, amount: float, x: np.ndarray, row: int) -> None:
-    target, source, factor = w[unit], x[row], w.dtype.type(amount)
-    for j in range(len(source)):
-        target[j] += factor * source[j]
+def apply_note(
+    w: np.ndarray,
+    weights: np.ndarray,
+    correction: np.ndarray | None,
+    units: np.ndarray,
+    note: Any,
+    x: Any,
+    step: float,
+    rule: Rule,
+) -> None:
+    bias = weights.shape[1] - 1
+    add_row(w, note.unit, note.error, x, note.row)
+    weights[note.unit, bias] += note.error * rule.bias_input
+    units[note.unit].bias_term = weights[note.unit, bias] * rule.bias_input
+    units[note.unit].updates += 1
+    if correction is not None:
+        add_row(correction, note.unit, step * note.error, x, note.row)
+        correction[note.unit, bias] += step * note.error * rule.bias_input
+
+
+def _units_by_class(
+    signs: np.ndarray | None, part: slice, count: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """For each class, the units of `part` that want its rows, how many, and its signs in them."""
+    if signs is None:  # under the joint rule, all of them
+        return np.arange(count, dtype=np.uint64)[None], np.full(count, count, np.uint32), None
+    own = signs[:, part]
+    wanted, wanted_sign = np.empty(own.shape, np.uint64), np.empty(own.shape, np.int8)
+    wanted_count = np.empty(len(own), np.uint32)
+    _list_units(own.copy(), wanted, wanted_count, wanted_sign)
+    return wanted, wanted_count, wanted_sign
 
 
 @compiled
-def _narrow(weights: np.ndarray, rows: int) -> np.ndarray | None:
-    """int16 [2 · units, features]: low rows, then high rows. None unless `rows` updates fit."""
-    count, features = len(weights), weights.shape[1] - 1
-    narrow = np.zeros((2 * count, features), np.int16)
-    for unit in range(count):
-        fits, small = True, True
-        for j in range(features):
-            w = weights[unit, j]
-            fits &= (w == np.rint(w)) & (abs(w) + 255 * rows <= ROOMY * CARRY)
-            small &= abs(w) <= ROOMY
-        if not fits:
-            return None
-        for j in range(features):
-            high = 0.0 if small else np.rint(weights[unit, j] / CARRY)
-            narrow[unit, j], narrow[count + unit, j] = weights[unit, j] - CARRY * high, high
-    return narrow
-
-
-@compiled
-def _widen(narrow: np.ndarray, weights: np.ndarray) -> None:
-    for unit in range(len(weights)):
-        for j in range(narrow.shape[1]):
-            weights[unit, j] = narrow[unit, j] + CARRY * narrow[len(weights) + unit, j]
-
-
-@inlined
-def _carry(w: np.ndarray, low: int, high: int) -> None:
-    for j in range(w.shape[1]):
-        over = round(w[low, j] / CARRY)
-        w[low, j] -= CARRY * over
-        w[high, j] += over
-
-
-@inlined
-def _largest(w: np.ndarray, unit: int) -> int:
-    largest = np.int16(0)
-    for j in range(w.shape[1]):
-        largest = max(largest, np.int16(abs(w[unit, j])))
-    return int(largest)
-
-
-@compiled
-def _units_by_class(signs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    wanted_by, count = np.empty(signs.shape, np.uint64), np.zeros(len(signs), np.uint32)
+def _list_units(signs: np.ndarray, wanted: np.ndarray, count: np.ndarray, sign: np.ndarray) -> None:
     for label in range(len(signs)):
+        found = 0
         for unit in range(signs.shape[1]):
-            if signs[label, unit]:
-                wanted_by[label, count[label]] = unit
-                count[label] += 1
-    return wanted_by, count
+            wanted[label, found], sign[label, found] = unit, signs[label, unit]
+            found += signs[label, unit] != 0
+        count[label] = found

@@ -5,32 +5,57 @@ count and break forked workers and threaded callers.
 """
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
 from functools import cache, wraps
 from itertools import pairwise
 from typing import Any, ParamSpec, TypeVar
 
 import numba
 import torch
+from numba.core.caching import FunctionCache
 
 WORK_PER_THREAD = 2_000_000  # multiplications that repay waking a thread
+TOY_WORK = 500_000  # multiplications
 IMPORTED_IN = os.getpid()
+INLINED = {"forceinline": True, "error_model": "numpy", "_nrt": False}
+INLINED |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # which take time to compile
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Any:
-    options |= {"nogil": True, "error_model": "numpy"}
-    try:
-        return numba.njit(function, cache=True, **options)
-    except RuntimeError:  # no writable folder for the cache
-        return numba.njit(function, **options)
+    kernel = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
+    with suppress(RuntimeError):  # no writable folder for the cache
+        kernel._cache = _Cache(function)
+    return kernel
+
+
+class _Cache(FunctionCache):
+    """Numba's cache on disk, where a damaged file or a full disk only means compiling again."""
+
+    def load_overload(self, *arguments: Any) -> Any:
+        try:
+            return super().load_overload(*arguments)
+        except Exception:  # unpickling a damaged file can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, *arguments: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(*arguments)
+
+
+def is_worth_compiling(work: int, kernel: Any) -> bool:
+    """A toy never waits for the compiler, but it uses a kernel that is there already."""
+    return work > TOY_WORK or bool(kernel.signatures)
 
 
 def inlined(function: Callable[..., Any]) -> Any:
     """For helpers of inner loops: they allocate nothing, so they need not count references."""
-    return numba.njit(function, forceinline=True, error_model="numpy", _nrt=False)
+    return numba.njit(function, **INLINED)
 
 
 def parallel_for(task: Callable[[slice], object], items: int, work: int) -> None:
@@ -50,6 +75,17 @@ def parallel_for(task: Callable[[slice], object], items: int, work: int) -> None
         future.result()
 
 
+def parallel_map(function: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
+    """For items that are each worth a thread."""
+    results: list[Any] = [None] * len(items)
+
+    def task(part: slice) -> None:
+        results[part] = map(function, items[part])
+
+    parallel_for(task, len(items), len(items) * WORK_PER_THREAD)
+    return results
+
+
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """Kept, as a new thread takes a millisecond to get a core. A forked child starts its own."""
@@ -63,11 +99,19 @@ def safe_after_fork(function: Callable[Arguments, Result]) -> Callable[Arguments
     def guarded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         if os.getpid() == IMPORTED_IN:
             return function(*args, **kwargs)
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1)
-        try:
+        with at_most_threads(1):
             return function(*args, **kwargs)
-        finally:
-            torch.set_num_threads(threads)
 
     return guarded
+
+
+@contextmanager
+def at_most_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    if count < before:
+        torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        if count < before:
+            torch.set_num_threads(before)

@@ -1,33 +1,38 @@
 """Scores for prediction: x @ weight.T in float64, with no float copy of x on the CPU."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..utils.arrays import Array, as_rows
+from ..utils.arrays import Array, as_rows, is_sparse, slices
 from ..utils.errors import InputError
-from .jit import compiled, parallel_for
-from .simd import score_row
+from .jit import compiled, is_worth_compiling, parallel_for
+from .rows import as_by_feature, for_kernel, score_row
+from .simd import LANES
 
 AT_ONCE = 2**25  # values; a block may need converting to float64
 DIGITS, BASE = 3, 2.0**15  # as three int16 digits, weights keep 44 bits of the unit's largest
 ROWS_TO_REPAY_DIGITS = 32
 ROWS_TO_REPAY_ESTIMATES = 256
+UNITS_TO_REPAY_BLAS = 32
+WORTH_ONEDNN = 2**23  # multiplications
 
 
 def scores(x: Array, weight: Array) -> np.ndarray:
     """float64 [rows, units], computed where x is."""
-    size = max(1, AT_ONCE // x.shape[1])
-    if len(x) > size:
-        return np.concatenate([scores(x[at : at + size], weight) for at in range(0, len(x), size)])
-    tensor = as_rows(x)
-    if not tensor.is_cpu:
-        weight = torch.as_tensor(weight).detach().to(tensor.device, torch.float64)
-        return (tensor.double() @ weight.T).cpu().numpy()
-    weight = weight.numpy(force=True) if isinstance(weight, Tensor) else weight
-    rows, w = tensor.numpy(), np.ascontiguousarray(weight, np.float64)
+    w = weight.numpy(force=True) if isinstance(weight, Tensor) else weight
+    if is_sparse(x):
+        return _sparse(as_rows(x), w)
+    if len(x) > (size := max(1, AT_ONCE // x.shape[1])):
+        return np.concatenate([scores(x[part], w) for part in slices(len(x), size)])
+    tensor, w = as_rows(x), np.ascontiguousarray(w, np.float64)
+    many = min(len(w), len(x)) >= UNITS_TO_REPAY_BLAS and tensor.dtype != torch.uint8
+    if not tensor.is_cpu or many or not is_worth_compiling(len(x) * w.size, _scores):
+        return (tensor.double() @ as_rows(w).to(tensor.device).T).cpu().numpy()
+    rows = tensor.numpy()
     if rows.dtype == np.uint8 and len(rows) >= ROWS_TO_REPAY_DIGITS:
         return _on_all_cores(rows, *_as_digits(w, DIGITS))  # int16 products beat float64 ones
     return _on_all_cores(rows, w, np.ones((len(w), 1)))
@@ -36,86 +41,154 @@ def scores(x: Array, weight: Array) -> np.ndarray:
 def best_unit(x: Array, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
     """(scores + bias).argmax(1). Rough scores settle most rows; close calls are scored in full."""
     x = as_rows(x)
-    if not x.is_cpu or x.dtype != torch.uint8 or len(x) < ROWS_TO_REPAY_ESTIMATES:
+    plenty = not is_sparse(x) and x.is_cpu and len(x) >= ROWS_TO_REPAY_ESTIMATES
+    if plenty and x.dtype == torch.uint8:
+        digit, worth = _as_digits(np.ascontiguousarray(weight, np.float64), 1)
+        rough = _on_all_cores(x.numpy(), digit, worth)
+        # A score is off by at most half a digit's worth, times the sum of the bytes.
+        error = np.full(len(x), worth.max() / 2 * 255 * x.shape[1])
+    elif plenty and len(weight) >= UNITS_TO_REPAY_BLAS:
+        x32, w32 = x.float(), as_rows(weight).float()
+        rough = estimate(x32, w32).numpy()
+        lengths = (torch.linalg.vector_norm(part, dim=1).numpy() for part in (x32, w32))
+        error = rounding_bound(*lengths, np.zeros(1, np.float32), x.shape[1])  # type: ignore[call-arg]
+    else:
         return (scores(x, weight) + bias).argmax(1)
-    digit, worth = _as_digits(np.ascontiguousarray(weight, np.float64), 1)
-    rough = _on_all_cores(x.numpy(), digit, worth)
-    # Two scores are each off by at most half a digit's worth, times the sum of the bytes.
-    best, close = _best_by(rough, bias, worth.max() * 255 * x.shape[1])
+    best, close = np.zeros(len(x), np.int64), np.empty(len(x), np.bool_)
+    bias = np.ascontiguousarray(bias, np.float64)
+    parallel_for(
+        lambda p: _best(rough[p], bias, error[p], best[p], close[p]), len(x), 4 * rough.size
+    )
     if close.any():
         best[close] = (scores(x[close], weight) + bias).argmax(1)
     return best
 
 
-def check_finite(x: Array, source: object) -> None:
+def estimate(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """A float32 linear layer. oneDNN's is twice as fast as torch's usual one on AMD's cores."""
+    with torch.autocast("cpu", enabled=False):
+        if len(x) * weight.numel() < WORTH_ONEDNN or not torch.backends.mkldnn.is_available():
+            return torch.nn.functional.linear(x, weight, bias)
+        return torch.nn.functional.linear(x.to_mkldnn(), weight, bias).to_dense()
+
+
+def rounding_bound(
+    x_lengths: np.ndarray, w_lengths: np.ndarray, bias: np.ndarray, features: int
+) -> np.ndarray:
+    """How far `estimate` can be off for each row; infinite outside float32's comfortable range."""
+    size = x_lengths * np.float64(w_lengths.max()) + np.float64(np.abs(bias).max())
+    precision = (features + 8) * 2.0**-24
+    if torch.backends.mkldnn.matmul.fp32_precision not in ("none", "ieee"):  # type: ignore[attr-defined]
+        precision += 2.0**-6  # the user lets torch round the factors to bfloat16
+    in_range = (x_lengths < 1e15) & (x_lengths > 1e-15) & (1e-15 < w_lengths.max() < 1e15)
+    return np.where(in_range & (size < 1e30), precision * size, np.inf)
+
+
+def check_finite(x: Array, source: object, *, allow_nan: bool = False) -> None:
     if not (x.is_floating_point() if isinstance(x, Tensor) else x.dtype.kind == "f"):
         return
+    if is_sparse(x):
+        if not np.isfinite(as_rows(x).data).all():
+            raise InputError(f"{source} contains NaN or infinity")
+        return
     # 0 · x is 0 unless x is infinite or NaN, and scoring is the fastest pass over x that there is.
-    if len(bad := np.flatnonzero(scores(x, np.zeros((1, x.shape[1]))))):
-        values = as_rows(x[bad[0]]).cpu().numpy()
-        column = np.flatnonzero(~np.isfinite(values))[0]
-        value = "NaN" if np.isnan(values[column]) else "infinity"
-        raise InputError(f"{source} contains {value} in row {bad[0] + 1}, column {column + 1}")
+    suspects = np.flatnonzero(scores(x, np.zeros((1, x.shape[1]))))
+    for part in slices(len(suspects), 2**20 // x.shape[1]):
+        values = as_rows(x[suspects[part]]).cpu().numpy()
+        for row, column in np.argwhere(np.isinf(values) if allow_nan else ~np.isfinite(values))[:1]:
+            value = "NaN" if np.isnan(values[row, column]) else "infinity"
+            where = f"row {suspects[part][row] + 1}, column {column + 1}"
+            raise InputError(f"{source} contains {value} in {where}")
 
 
 @compiled
-def vote(scores: np.ndarray, classes: int) -> np.ndarray:
-    """`ClassMap.decision` for one-vs-one."""
-    votes, sums = np.zeros((len(scores), classes)), np.zeros((len(scores), classes))
+def vote(scores: np.ndarray, votes: np.ndarray) -> None:
+    """`ClassMap.decision` for one-vs-one, into `votes` [rows, classes]."""
+    classes = votes.shape[1]
     for row in range(len(scores)):
-        unit = 0
-        for negative in range(classes):
-            for positive in range(negative + 1, classes):
-                score = scores[row, unit]
-                votes[row, positive if score > 0 else negative] += 1
-                sums[row, positive] += score
-                sums[row, negative] -= score
-                unit += 1
-    return votes + sums / (3 * (np.abs(sums) + 1))
+        for own in range(classes):
+            won, total = 0, 0.0
+            for other in range(own):  # here the class is the positive side
+                score = scores[row, other * (2 * classes - other - 3) // 2 + own - 1]
+                won, total = won + (score > 0), total + score
+            first = own * (2 * classes - own - 1) // 2
+            for unit in range(first, first + classes - own - 1):
+                won, total = won + (not scores[row, unit] > 0), total - scores[row, unit]
+            votes[row, own] = won + total / (3 * (abs(total) + 1))
 
 
-def _on_all_cores(rows: np.ndarray, w: np.ndarray, worth: np.ndarray) -> np.ndarray:
-    out = np.empty((len(rows), len(worth)))
-    parallel_for(
-        lambda part: _scores(rows[part], w, worth, out[part]), len(rows), len(rows) * w.size
-    )
+def _sparse(x: Any, weight: np.ndarray) -> np.ndarray:
+    if x.nnz < weight.shape[1] // 8:  # few entries: fetch just their weights
+        used, columns = np.unique(x.indices, return_inverse=True)
+        x = as_rows(type(x)((x.data, columns, x.indptr), shape=(x.shape[0], max(1, len(used)))))
+        weight = weight[:, used if len(used) else [0]]
+    w = as_by_feature(torch.from_numpy(np.require(weight, np.float64, "W"))).numpy()
+    out, rows, every = np.empty((x.shape[0], len(w))), for_kernel(x), np.arange(len(w))
+
+    def score(part: slice) -> None:
+        _sparse_scores(rows, w, every, part.start, out[part], np.empty(len(w) + LANES))
+
+    parallel_for(score, len(out), x.nnz * max(LANES, len(w)))
     return out
 
 
-@compiled
-def _best_by(scores: np.ndarray, bias: np.ndarray, lead: float) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's best unit, and whether it leads by no more than `lead`."""
-    best, close = np.zeros(len(scores), np.int64), np.empty(len(scores), np.bool_)
-    for row in range(len(scores)):
-        first = second = -np.inf
-        for unit in range(len(bias)):
-            score = scores[row, unit] + bias[unit]
-            best[row] = unit if score > first else best[row]
-            first, second = max(first, score), max(second, min(first, score))
-        close[row] = first - second <= lead
-    return best, close
+def _on_all_cores(rows: np.ndarray, w: np.ndarray, worth: np.ndarray) -> np.ndarray:
+    out, every = np.empty((len(rows), len(worth))), np.arange(len(w))
+
+    def score(part: slice) -> None:
+        _scores(rows[part], w, worth, every, out[part], np.empty(4 * DIGITS))
+
+    parallel_for(score, len(rows), len(rows) * w.size)
+    return out
 
 
-@compiled
 def _as_digits(weight: np.ndarray, places: int) -> tuple[np.ndarray, np.ndarray]:
     """int16 [units · places, features], and what each digit is worth [units, places]."""
     digits = np.empty((len(weight) * places, weight.shape[1]), np.int16)
     worth = np.empty((len(weight), places))
-    for unit in range(len(weight)):
-        rest = weight[unit].copy()
-        exponent = max(math.frexp(np.abs(rest).max())[1], -900)
-        for place in range(places):
-            worth[unit, place] = math.ldexp(2.0, exponent) / BASE ** (place + 1)
-            whole = np.rint(rest / worth[unit, place])
-            digits[unit * places + place] = whole
-            rest -= whole * worth[unit, place]
+    _split_digits(weight, digits, worth, np.empty(weight.shape[1]))
     return digits, worth
 
 
 @compiled
-def _scores(x: np.ndarray, w: np.ndarray, worth: np.ndarray, out: np.ndarray) -> None:
+def _split_digits(
+    weight: np.ndarray, digits: np.ndarray, worth: np.ndarray, rest: np.ndarray
+) -> None:
     units, places = worth.shape
-    every, sums = np.arange(len(w)), np.empty(4 * places)
+    for unit in range(units):
+        largest = 1e-270
+        for j in range(len(rest)):
+            rest[j] = weight[unit, j]
+            largest = abs(rest[j]) if abs(rest[j]) > largest else largest
+        value = math.ldexp(2.0, math.frexp(largest)[1])
+        for place in range(places):
+            worth[unit, place] = value = value / BASE
+            for j in range(len(rest)):
+                whole = np.rint(rest[j] / value)
+                digits[unit * places + place, j] = whole
+                rest[j] -= whole * value
+
+
+@compiled
+def _best(
+    rough: np.ndarray, bias: np.ndarray, error: np.ndarray, best: np.ndarray, close: np.ndarray
+) -> None:
+    """Each row's best unit, and whether errors of that size could have hidden a better one."""
+    for row in range(len(rough)):
+        first = second = -np.inf
+        for unit in range(len(bias)):
+            score = rough[row, unit] + bias[unit]
+            if len(bias) < UNITS_TO_REPAY_BLAS or score > second:  # among many, that is rare
+                best[row] = unit if score > first else best[row]
+                first, second = max(first, score), max(second, min(first, score))
+        close[row] = not first - second > 2 * error[row]
+
+
+@compiled
+def _scores(
+    x: np.ndarray, w: np.ndarray, worth: np.ndarray, every: np.ndarray, out: np.ndarray, sums: Any
+) -> None:
+    units, places = worth.shape
     for start in range(0, len(x), 64):
         for first in range(0, units, 4):  # the weights of four units stay in cache for these rows
             some = every[first * places : (first + 4) * places]
@@ -126,3 +199,13 @@ def _scores(x: np.ndarray, w: np.ndarray, worth: np.ndarray, out: np.ndarray) ->
                     for place in range(places):
                         score += sums[k * places + place] * worth[first + k, place]
                     out[row, first + k] = score
+
+
+@compiled
+def _sparse_scores(
+    x: Any, w: np.ndarray, every: np.ndarray, first: int, out: np.ndarray, sums: np.ndarray
+) -> None:
+    for row in range(len(out)):
+        score_row(w, every, len(w), x, np.uint64(first + row), np.uint64(first + row), sums)
+        for unit in range(len(w)):
+            out[row, unit] = sums[unit]

@@ -6,13 +6,10 @@ Numba's cache does not notice edits to this file: delete `__pycache__` after one
 
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
-
-from .jit import inlined
 
 LANES = 8  # partial sums per unit
 # An int32 lane takes two products of at most 32767 · 255 per pass, so 128 passes cannot overflow.
@@ -125,17 +122,44 @@ def dots(_: Any, weights: Any, units: Any, x: Any, row: Any, next_row: Any) -> A
     return returned(weights, units, x, types.intp, types.intp), generate
 
 
-@inlined
-def score_row(
-    w: np.ndarray, units: Any, count: int, x: np.ndarray, row: int, later: int, out: np.ndarray
-) -> None:
-    """out[k] = w[units[k]] · x[row] for k < count, four units at a time."""
-    done, last = 0, count - 1
-    while done < last:  # two or three units are still cheaper as a group, with the last repeated
-        a, b = np.uint64(done), np.uint64(done + 1)
-        c, d = np.uint64(min(done + 2, last)), np.uint64(min(done + 3, last))
-        group = (units[a], units[b], units[c], units[d])
-        out[a], out[b], out[c], out[d] = dots(w, group, x, row, later)
-        done += 4
-    if done == last:
-        (out[np.uint64(last)],) = dots(w, (units[np.uint64(last)],), x, row, later)
+@intrinsic
+def sparse_dots(_: Any, weights: Any, firsts: Any, x: Any, start: Any, stop: Any, out: Any) -> Any:
+    """out[u] = weights[u] · the entries from start to stop, for LANES units from each of `firsts`.
+
+    Neighbouring units' weights must be neighbours in memory.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def address(kind: Any, array: Any, *index: Any) -> Any:
+            view = context.make_array(kind)(context, builder, array)
+            return cgutils.get_item_pointer(context, builder, kind, view, index)
+
+        def as_vector(pointer: Any) -> Any:
+            return builder.bitcast(pointer, DOUBLES.as_pointer())
+
+        def entry_of(field: int, entry: Any, wanted: Any) -> Any:
+            value = builder.load(address(x[field], builder.extract_value(args[2], field), entry))
+            return context.cast(builder, value, x[field].dtype, wanted)
+
+        chosen = cgutils.unpack_tuple(builder, args[1])
+        sums = [cgutils.alloca_once_value(builder, DOUBLES(None)) for _ in chosen]
+        with cgutils.for_range_slice(builder, args[3], args[4], args[3].type(1)) as (entry, _):
+            column, value = entry_of(1, entry, types.intp), entry_of(2, entry, types.float64)
+            one = builder.insert_element(DOUBLES(None), value, INT32(0))
+            inputs = builder.shuffle_vector(one, one, ir.VectorType(INT32, LANES)(None))
+            for first, slot in zip(chosen, sums, strict=True):
+                w = builder.load(as_vector(address(weights, args[0], first, column)), align=1)
+                builder.store(_multiply_add(builder, w, inputs, builder.load(slot)), slot)
+        for first, slot in zip(chosen, sums, strict=True):
+            builder.store(builder.load(slot), as_vector(address(out, args[5], first)), align=1)
+
+    return types.void(weights, firsts, x, types.intp, types.intp, out), generate
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        view = context.make_array(array)(context, builder, args[0])
+        _prefetch(builder, cgutils.get_item_pointer(context, builder, array, view, [args[1]]))
+
+    return types.void(array, types.intp), generate

@@ -1,35 +1,81 @@
-"""How sure a model should be: one temperature for its softmax (Guo and others, 2017)."""
+"""How sure a model should be: one temperature for its softmax (Guo and others, 2017).
+
+A model is too sure of the rows that it has learnt. So the temperature is fitted on validation rows
+or, failing those, on the scores that stand-ins give to rows that they have not learnt.
+"""
+
+import math
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ..training.loader import Loader
+from ..training.order import Stream, permutation
 from ..training.snapshot import Snapshot
 from ..training.trainer import Trainer
 
-MOST_SCORES = 60_000  # rows × classes; plenty for one number
+HELD_ROWS, MOST_SCORES = 2000, 2_000_000  # plenty for one number
+FOLDS = 4
+CAUTION = 1.0  # standard errors
+FULL_WORK = 200_000  # rows × epochs: past this, a stand-in gets fewer epochs than the model had
 
 
-def temperature(trainer: Trainer, model: Snapshot) -> float:
-    settings, class_map = trainer.settings, trainer.class_map
-    if settings.model == "mlp" or (settings.activation == "sigmoid" and class_map.units == 1):
-        return 1.0
-    rows = (trainer.validation or trainer.train).sample(max(1000, MOST_SCORES // class_map.classes))
-    logits = [model.logits(model.scores(x)) for x, _ in rows.blocks(model.block_rows)]
-    return fit_temperature(torch.cat(logits), rows.labels)
+def temperature(trainer: Trainer, model: Snapshot, *, exhaustive: bool = False) -> float:
+    """`exhaustive` training rows are every possible input, so there is nothing to hold out."""
+    most = min(HELD_ROWS, max(100, MOST_SCORES // trainer.class_map.units))
+    rows = trainer.train if exhaustive else trainer.validation
+    if rows and (exhaustive or len(rows) >= 100):
+        some = rows.sample(most)
+        return fit_temperature(_logits(model, some), some.labels)
+    return fit_temperature(*_cross_fitted(trainer, model, most))
+
+
+def _cross_fitted(trainer: Trainer, model: Snapshot, most: int) -> tuple[Tensor, np.ndarray]:
+    rows, epochs = trainer.train.ready(), trainer.kept_epoch.number
+    shuffled = permutation(len(rows), trainer.settings.seed, Stream.FOLDS)
+    size = min(most, math.ceil(len(rows) / FOLDS))
+    if len(rows) * epochs > FULL_WORK // 2:
+        epochs = max(1, epochs // (10 if trainer.settings.model == "mlp" else 5))
+    logits, labels = [], []
+    for start in range(0, min(len(rows), most // 4), size):
+        held = np.zeros(len(rows), bool)
+        held[shuffled[start : start + size]] = True
+        if held.all():
+            break
+        seen, unseen = (rows.subset(np.flatnonzero(part)) for part in (~held, held))
+        stand_in = trainer.again(seen, epochs=epochs).run()
+        # The two differ in scale, which shows on rows that both have learnt.
+        both = seen.sample(500)
+        ours, theirs = (_size(_logits(head, both)) for head in (model, stand_in))
+        logits.append(_logits(stand_in, unseen) * (ours / theirs))
+        labels.append(unseen.labels)
+    return torch.cat(logits), np.concatenate(labels)
 
 
 def fit_temperature(logits: Tensor, labels: np.ndarray) -> float:
     """The temperature at which softmax(logits / temperature) best explains the labels.
 
     As in Platt scaling, the targets stop just short of 1, so flawless rows do not prove certainty.
+    The few rows leave it uncertain, so it errs on the side of doubt.
     """
-    doubt, size = 2 / (len(labels) + 2), float(logits.abs().mean()) or 1.0
+    doubt, size = 2 / (len(labels) + 2), _size(logits)
     true = logits[np.arange(len(labels)), labels]
     target = ((1 - doubt) * true + doubt * logits.mean(1)).sum()
     low, high = -8.0, 8.0  # log(temperature / size); the likelihood has one peak, so bisect
-    for _ in range(14):
+    for _ in range(12):
         middle = (low + high) / 2
-        too_sure = ((logits / (size * np.exp(middle))).softmax(1) * logits).sum() > target
+        weighted = (logits / (size * np.exp(middle))).softmax(1).mul_(logits)
+        expected = weighted.sum(1)
+        deviation = (weighted.mul_(logits).sum() - expected.square().sum()).clamp(min=0).sqrt()
+        too_sure = expected.sum() + CAUTION * deviation > target
         low, high = (middle, high) if too_sure else (low, middle)
     return float(f"{size * np.exp(high):.4g}")  # the later digits would differ between devices
+
+
+def _logits(model: Snapshot, rows: Loader) -> Tensor:
+    return torch.cat([model.logits(model.scores(x)) for x, _ in rows.blocks(model.block_rows)])
+
+
+def _size(logits: Tensor) -> float:
+    return float((logits - logits.mean(1, keepdim=True)).abs().mean()) or 1.0

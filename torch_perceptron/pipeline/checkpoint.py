@@ -33,14 +33,14 @@ def save(folder: Path, options: Options, dataset: Dataset, state: dict[str, Any]
     inherited = {name: v for name, v in options.flat().items() if name not in NOT_INHERITED}
     about = {
         "options": inherited | {"dataset": None if dataset.in_memory else dataset.name},
-        "fingerprint": dataset.fingerprint,
+        "checksum": dataset.checksum,
         "state": without_tensors(state, "state"),
     }
     tensor_file.write(folder / FILE_NAME, FORMAT, VERSION, about, tensors)
 
 
 def load(run: Path) -> dict[str, Any]:
-    """The run's `options`, its data's `fingerprint`, and the trainer's `state`."""
+    """The run's `options`, its data's `checksum`, and the trainer's `state`."""
     file = (run.parent if run.is_file() else run) / FILE_NAME
     if not file.is_file():
         raise SettingError("resume", f"needs a run's folder with a checkpoint, and found no {file}")

@@ -10,12 +10,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..data import pixels
+from ..data.dataset import Request
 from ..data.loading import read_inputs
 from ..data.schema import Schema
+from ..data.table import Table
 from ..kernels.jit import safe_after_fork
+from ..training.mlp import MLP
 from ..training.snapshot import Snapshot, parameters_of
-from ..transforms import Chain
-from ..utils.arrays import as_rows, slices
+from ..transforms import Chain, Join, OneHot
+from ..utils.arrays import Mapped, is_sparse, on_device, slices
 from ..utils.errors import InputError
 
 VALUES_AT_ONCE = 2**24
@@ -39,15 +43,33 @@ class Classifier(nn.Module):
         super().__init__()
         self.classes, self.schema, self.class_map = classes, schema, head.class_map
         self.transforms, self.head = transforms, head.head().requires_grad_(False).eval()
+        plain = len(set(map(type, classes))) == 1 and max(len(str(c)) for c in classes) <= 32
+        self._labels = np.array(
+            classes, None if plain else object
+        )  # fixed width only if it is small
+        self._request = Request(schema=schema, labelled=False)
+        sparse = any(isinstance(t, Join) and t.sparse for t in transforms) and not isinstance(
+            self.head, MLP
+        )
+        self._widest = max(schema.width, 0 if sparse else next(self.head.parameters()).shape[1])
         self._snapshot = replace(head, parameters={})
         self.temperature: float | None = None
         self.origin: dict[str, Any] = {}  # how to find the rows that it was tested on
 
     def forward(self, x: Tensor) -> Tensor:
         """Each unit's score [rows, units], for rows [rows, features] in the data's own units."""
+        if self.schema.kinds:
+            raise InputError("this model's rows have categories or text; give them to `predict`")
+        shape = self.schema.image_shape or ()
+        if len(shape) == 3 and x.shape[-3:] == (3, *shape[:2]) != shape:
+            x = x.movedim(-3, -1)  # torch puts the channels first
         rows = torch.atleast_2d(x).flatten(1)
         if rows.shape[1] != self.schema.width:
             raise InputError(f"the model takes {self.schema.width} features, not {tuple(x.shape)}")
+        if shape:
+            rows = pixels.rescale(
+                rows if rows.is_floating_point() else rows.float(), self.schema.dim_rows
+            )
         head: Any = self.head
         features = self.transforms(rows).to(next(head.parameters()).dtype)
         return head.score(features / self.schema.divisor)
@@ -64,7 +86,7 @@ class Classifier(nn.Module):
     def predict(self, x: Any) -> np.ndarray:
         """The labels [rows]."""
         head = self.snapshot()
-        return np.array(self.classes)[np.concatenate([head.predict(f) for f in self._features(x)])]
+        return self._labels[np.concatenate([head.predict(block) for block in self._blocks(x)])]
 
     @safe_after_fork
     def predict_proba(self, x: Any) -> np.ndarray:
@@ -91,7 +113,7 @@ class Classifier(nn.Module):
 
     def scores(self, x: Any) -> Iterator[np.ndarray]:
         """The units' scores, a block of rows at a time."""
-        return map(self.snapshot().scores, self._features(x))
+        return map(self.snapshot().scores, self._blocks(x))
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         if self.temperature is None:
@@ -101,8 +123,25 @@ class Classifier(nn.Module):
             )
         return (self._snapshot.logits(scores) / self.temperature).softmax(1).numpy()
 
-    def _features(self, x: Any) -> Iterator[Tensor]:
-        rows = read_inputs(x, self.schema).x
-        size = min(self._snapshot.block_rows, VALUES_AT_ONCE // self.schema.width)
-        for part in slices(len(rows), size):
-            yield self.transforms(as_rows(rows[part]).to(self.device))
+    def features(self, rows: Any) -> Any:
+        """What the head takes, for rows that conform to the schema."""
+        if isinstance(rows, Table):  # cells are encoded on the CPU, and scored there
+            return (
+                self.transforms.cpu()(rows) if self.device.type != "cpu" else self.transforms(rows)
+            )
+        return self.transforms(on_device(rows, self.device))
+
+    def notes_on(self, rows: Any) -> list[str]:
+        """What a user should know about these rows."""
+        encoders = (transform for transform in self.transforms if isinstance(transform, OneHot))
+        return [note for encoder in encoders for note in encoder.unknown(rows, self.schema)]
+
+    def _blocks(self, x: Any) -> Iterator[Any]:
+        rows = x if isinstance(x, Table | Mapped) else read_inputs(x, self._request).x
+        size = self._snapshot.block_rows
+        if not is_sparse(rows) or isinstance(self.head, MLP):
+            size = min(size, VALUES_AT_ONCE // self._widest)
+        if rows.shape[0] <= size:
+            yield self.features(rows)
+        else:
+            yield from (self.features(rows[part]) for part in slices(rows.shape[0], size))

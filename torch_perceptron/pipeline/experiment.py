@@ -14,9 +14,9 @@ from ..training.distributed import ALONE, World
 from ..training.loader import Loader
 from ..training.snapshot import Snapshot
 from ..training.trainer import Trainer
-from ..transforms import Association, Chain, Standardize
+from ..transforms import Association, Chain, Impute, Join, OneHot, Radial, Standardize, Tfidf
 from ..utils import limits
-from ..utils.arrays import CPU
+from ..utils.arrays import CPU, is_sparse
 from ..utils.errors import InputError, SettingError
 from . import metrics
 from .calibration import temperature
@@ -28,7 +28,9 @@ class Experiment:
         started, settings = time.perf_counter(), options.learning
         self.dataset, self.options, self.world = dataset, options, world
         self.device = _choose_device(settings, len(dataset.classes)) if world.has_gpus else CPU
-        self.transforms = _transforms_for(dataset, settings)
+        if self.device != CPU and settings.device == "auto" and not _is_dense(dataset):
+            self.device = CPU
+        self.transforms = _transforms_for(dataset, options, self.device)
         self.trainer = Trainer(
             settings,
             world.share(dataset.train, settings.seed).to(self.device),
@@ -47,10 +49,10 @@ class Experiment:
 
     @cached_property
     def test(self) -> Loader | None:
-        return self.dataset.test and self.dataset.test.to(self.device).map(self.transforms)
+        return self.dataset.test and self.transforms.apply_to(self.dataset.test, self.device)
 
     def resume(self, checkpoint: dict[str, Any]) -> None:
-        if checkpoint["fingerprint"] != self.dataset.fingerprint:
+        if checkpoint["checksum"] != self.dataset.checksum:
             raise InputError(f"{self.dataset.name} is not the data that the run was trained on")
         self.trainer.load_state_dict(checkpoint["state"])
         done = len(self.trainer.history)
@@ -66,12 +68,13 @@ class Experiment:
         model.origin = {
             "data": {name: value for name, value in data.flat().items() if value is not None},
             "seed": self.options.learning.seed,
-            "fingerprint": dataset.fingerprint,
+            "checksum": dataset.checksum,
+            "rows": dataset.rows_checksum,
         }
         return model
 
     def calibrate(self, model: Classifier, world: World) -> None:
-        found = temperature(self.trainer, model.snapshot())
+        found = temperature(self.trainer, model.snapshot(), exhaustive=self.dataset.truth_table)
         model.temperature = float(world.mean(torch.tensor(found, dtype=torch.float64)))
 
     def evaluate(self, model: Classifier, world: World) -> dict[str, metrics.Evaluation]:
@@ -83,12 +86,36 @@ class Experiment:
         return scored
 
 
-def _transforms_for(dataset: Dataset, settings: Settings) -> Chain:
+def _transforms_for(dataset: Dataset, options: Options, device: torch.device) -> Chain:
+    schema, settings = dataset.schema, options.learning
+    if options.data.ngrams > 1 and not schema.names_of("text"):
+        raise SettingError("ngrams", f"applies only to text, and {dataset.name} has none")
+    if schema.image_shape:
+        return (
+            Chain(Association(schema.image_shape, settings.filters))
+            if settings.association
+            else Chain()
+        )
+    chain, numbers = Chain(), schema.names_of("number")
+    if numbers and schema.gaps:
+        chain.append(Impute())
+    if numbers and dataset.standardize:
+        chain.append(Standardize())
+    if schema.names_of("category"):
+        chain.append(OneHot())
+    if schema.names_of("text"):
+        chain.append(Tfidf(options.data.ngrams))
+    if schema.kinds:
+        chain.append(
+            Join(prefer_dense=settings.association or settings.model == "mlp" or device != CPU)
+        )
     if settings.association:
-        if dataset.schema.image_shape is None:
-            raise SettingError("association", f"needs images, and {dataset.name} has none")
-        return Chain(Association(dataset.schema.image_shape, settings.filters))
-    return Chain(Standardize()) if dataset.standardize else Chain()
+        chain.append(Radial(len(numbers)))
+    return chain
+
+
+def _is_dense(dataset: Dataset) -> bool:
+    return not (is_sparse(dataset.train.x) or dataset.schema.kinds)
 
 
 def _choose_device(settings: Settings, classes: int) -> torch.device:

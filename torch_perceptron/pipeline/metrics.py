@@ -11,71 +11,102 @@ from ..training.loader import Loader
 from .classifier import Classifier
 
 EPSILON = np.finfo(np.float64).eps
+MOST_IN_MATRIX = 1000  # classes; a confusion matrix grows with their square
 
 
 @dataclass
 class Evaluation:
-    confusion: np.ndarray  # [true class, predicted class]
-    class_loss: np.ndarray  # −log(probability of the truth) summed by class; NaN if uncalibrated
-    unit_right: np.ndarray  # for each unit, how many of its own rows are on the right side
+    true: np.ndarray  # [classes]: the rows of each class,
+    said: np.ndarray  # ... the rows that were called so,
+    right: np.ndarray  # ... and those that are both
+    class_loss: np.ndarray | None  # −log(probability of the truth), summed over each class's rows
+    confusion: np.ndarray | None  # [true class, predicted class]
+    pair_accuracy: np.ndarray | None  # for one-vs-one, each unit's on its own rows
+    roc_auc: float | None  # for two classes
     predicted: np.ndarray  # [rows] of this process
-
-    @property
-    def n(self) -> int:
-        return int(self.confusion.sum())
-
-    @property
-    def accuracy(self) -> float:
-        return float(self.confusion.trace() / self.n)
-
-    def unit_accuracy(self, signs: np.ndarray) -> np.ndarray:
-        return _ratio(self.unit_right, self.confusion.sum(1) @ (signs != 0))
 
     def summary(self, classes: list[Any]) -> dict[str, Any]:
         """Precision, recall and F1 are plain means over the classes that occur ("macro")."""
-        right, true, said = self.confusion.diagonal(), self.confusion.sum(1), self.confusion.sum(0)
+        n, true, said = int(self.true.sum()), self.true, self.said
         scores = {
-            "precision": _ratio(right, said),
-            "recall": _ratio(right, true),
-            "f1": _ratio(2 * right, true + said),
+            "precision": _ratio(self.right, said),
+            "recall": _ratio(self.right, true),
+            "f1": _ratio(2 * self.right, true + said),
         }
-        by_class = {"n": true, **scores, "log_loss": _ratio(self.class_loss, true)}
+        losses = (
+            [None] * len(true)
+            if self.class_loss is None
+            else _ratio(self.class_loss, true).tolist()
+        )
+        by_class = {
+            "n": true.tolist(),
+            **{name: v.tolist() for name, v in scores.items()},
+            "log_loss": losses,
+        }
         return {
-            "n": self.n,
-            "accuracy": self.accuracy,
+            "n": n,
+            "accuracy": float(self.right.sum() / n),
+            "baseline": float(true.max() / n),
             **{name: float(values[true + said > 0].mean()) for name, values in scores.items()},
-            "log_loss": _plain(self.class_loss.sum() / self.n),
-            "confusion_matrix": self.confusion.tolist(),
+            "log_loss": None if self.class_loss is None else float(self.class_loss.sum() / n),
+            "roc_auc": self.roc_auc,
+            "confusion_matrix": None if self.confusion is None else self.confusion.tolist(),
             "per_class": {
-                str(label): {name: _plain(values[index]) for name, values in by_class.items()}
+                str(label): {name: values[index] for name, values in by_class.items()}
                 for index, label in enumerate(classes)
             },
         }
 
 
-def _plain(number: Any) -> float | None:
-    return None if np.isnan(number) else number.item()
+def evaluate(model: Classifier, rows: Loader, world: World = ALONE) -> Evaluation:
+    head, class_map, labels = model.snapshot(), model.class_map, rows.labels
+    classes, has_pairs = class_map.classes, class_map.paired and class_map.units > 1
+    predicted, losses, leanings, pair_right = [], [], [], np.zeros(class_map.units)
+    for x, truth in rows.blocks(head.block_rows):
+        scores = head.scores(x)
+        predicted.append(head.choose(scores))
+        if model.temperature is not None:
+            probability = model.probabilities(scores)[np.arange(len(truth)), truth]
+            losses.append(-np.log(probability.clip(EPSILON, 1 - EPSILON)))
+        if has_pairs:
+            pair_right += (class_map.signs[truth] == 2 * (scores > 0).astype(np.int8) - 1).sum(0)
+        if classes == 2:
+            leanings.append(scores[:, 0] if class_map.paired else scores[:, 1] - scores[:, 0])
+
+    def total(values: np.ndarray) -> np.ndarray:
+        return world.sum(torch.from_numpy(values)).numpy()
+
+    said = np.concatenate(predicted)
+    true = total(np.bincount(labels, minlength=classes))
+    confusion = None
+    if classes <= MOST_IN_MATRIX:
+        confusion = total(np.bincount(labels * classes + said, minlength=classes**2)).reshape(
+            classes, -1
+        )
+    return Evaluation(
+        true=true,
+        said=total(np.bincount(said, minlength=classes)),
+        right=total(np.bincount(labels[labels == said], minlength=classes)),
+        class_loss=total(np.bincount(labels, np.concatenate(losses), classes)) if losses else None,
+        confusion=confusion,
+        pair_accuracy=_ratio(total(pair_right), true @ (class_map.signs != 0))
+        if has_pairs
+        else None,
+        roc_auc=_roc_auc(np.concatenate(leanings), labels)
+        if leanings and world.size == 1
+        else None,
+        predicted=said,
+    )
+
+
+def _roc_auc(scores: np.ndarray, labels: np.ndarray) -> float | None:
+    """The chance that a row of the second class scores above one of the first."""
+    first, second = np.sort(scores[labels == 0]), np.sort(scores[labels == 1])
+    if not (len(first) and len(second)):
+        return None
+    below, not_above = (np.searchsorted(first, second, side).sum() for side in ("left", "right"))
+    return float((below + not_above) / (2 * len(first) * len(second)))
 
 
 def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
     return part / np.maximum(whole, 1)
-
-
-def evaluate(model: Classifier, rows: Loader, world: World = ALONE) -> Evaluation:
-    head, classes, predicted = model.snapshot(), model.class_map.classes, []
-    class_loss, unit_right = (
-        np.full(classes, 0.0 if model.temperature else np.nan),
-        np.zeros(model.class_map.units),
-    )
-    for x, labels in rows.blocks(head.block_rows):
-        scores = head.scores(x)
-        predicted.append(head.choose(scores))
-        if model.temperature is not None:
-            truth = model.probabilities(scores)[np.arange(len(labels)), labels]
-            class_loss += np.bincount(labels, -np.log(truth.clip(EPSILON, 1 - EPSILON)), classes)
-        unit_right += (model.class_map.signs[labels] == np.where(scores > 0, 1, -1)).sum(0)
-    said = np.concatenate(predicted)
-    cells = np.bincount(rows.labels * classes + said, minlength=classes**2)
-    parts = (cells.reshape(classes, -1), class_loss, unit_right)
-    confusion, class_loss, unit_right = (world.sum(torch.from_numpy(p)).numpy() for p in parts)
-    return Evaluation(confusion, class_loss, unit_right, said)

@@ -40,8 +40,13 @@ class Run:
     history: list[Epoch]
     folder: Path | None
     evaluations: dict[str, Evaluation]
-    summary: str = ""  # the reports fill in these two
+    describe: Callable[[], str] = str  # the reports fill in these two
     figures: dict[str, Callable[[], Image.Image]] = field(default_factory=dict)
+
+    @property
+    def summary(self) -> str:
+        """The lines that the command line prints at the end."""
+        return self.describe()
 
     def figure(self, name: str = "weights") -> Image.Image:
         """One of the run's pictures, as a Pillow image. `figures` has their names."""
@@ -78,12 +83,14 @@ def record(experiment: Experiment, command: str, scored: dict[str, Evaluation]) 
         **{part: evaluation.summary(classes) for part, evaluation in scored.items()},
     }
     if class_map.paired and class_map.units > 1:
-        accuracies = scored.get("test", scored["train"]).unit_accuracy(class_map.signs)
+        accuracies = scored.get("test", scored["train"]).pair_accuracy
+        assert accuracies is not None
+        converged = set(trainer.kept_epoch.converged_units)
         results["pairs"] = [
             {
                 "classes": [classes[index] for index in pair],
                 "accuracy": float(accuracies[unit]),
-                "converged": trainer.kept_epoch.unit_updates[unit] == 0,
+                "converged": unit in converged,
             }
             for unit, pair in enumerate(class_map.pairs)
         ]

@@ -83,8 +83,12 @@ def _build(about: dict[str, Any], tensors: dict[str, Tensor]) -> Classifier:
     finite = all(tensor.isfinite().all() for tensor in tensors.values())
     if not finite or not (model.temperature is None or 0 < model.temperature < math.inf):
         raise ValueError("it holds numbers that are not finite")
-    if model(torch.zeros(1, schema.width)).shape != (1, class_map.units):
-        raise ValueError("its weights are not for its classes")
+    *_, last = model.head.parameters()
+    features = next(model.head.parameters()).shape[1]
+    if len(last) != class_map.units or features != sum(map(len, transforms.names(schema))):
+        raise ValueError("its weights are not for its classes and features")
+    if math.prod(schema.image_shape or (schema.width,)) != schema.width:
+        raise ValueError("the image size is wrong")
     return model
 
 

@@ -21,15 +21,15 @@ def colour_of(index: int) -> tuple[int, ...]:
     return tuple(round(255 * channel) for channel in shade)
 
 
-def names(words: Sequence[str]) -> Image.Image:
-    width = min(260, max(draw.width_of(word, 13) for word in words) + 4)
+def names(words: Sequence[str], width: int = 0) -> Image.Image:
+    width = width or min(260, max(draw.width_of(word, 13) for word in words) + 4)
     return draw.column([draw.text(word, width, size=13) for word in words], gap=0)
 
 
-def bars(values: np.ndarray, width: int) -> Image.Image:
+def bars(values: np.ndarray, width: int, *, one_sided: bool = False) -> Image.Image:
     picture = Image.new("RGB", (width, draw.LINE * len(values)), (247, 247, 247))
-    pen, middle = ImageDraw.Draw(picture), width // 2
-    lengths = (middle - 3) * values / (np.abs(values).max() or 1)
+    pen, middle = ImageDraw.Draw(picture), 44 if one_sided else width // 2
+    lengths = (width - middle - 3) * values / (np.abs(values).max() or 1)
     for row, (value, length) in enumerate(zip(values, lengths, strict=True)):
         y, (left, right) = (row + 0.5) * draw.LINE, sorted((middle, middle + length))
         pen.rectangle((left, y - 7, right, y + 7), draw.RED if value > 0 else draw.BLUE)

@@ -58,7 +58,7 @@ class ImageViews(Views):
 
     def figures(self, run: Run) -> Figures:
         figures = super().figures(run)
-        if "test" in run.evaluations:
+        if self.tested:
             figures["mistakes"] = lambda: self._mistakes(run.evaluations["test"].predicted)
         if self.layer:
             figures["filters"] = self._filters
@@ -114,7 +114,9 @@ class ImageViews(Views):
         assert test is not None
         wrong, tiles = np.flatnonzero(predicted != test.labels), []
         for row in wrong[:MOST_PANELS]:
-            image = Image.fromarray(np.asarray(test.stored(row)).reshape(self.shape))
+            image = Image.fromarray(
+                np.asarray(test.stored(slice(row, row + 1))).reshape(self.shape)
+            )
             true, said = self.classes[test.labels[row]], self.classes[predicted[row]]
             lines = [true, f"→ {said}"] if max(map(len, self.classes)) > 3 else [f"{true} → {said}"]
             captions = [draw.text(line, 84, size=14) for line in lines]

@@ -2,7 +2,7 @@
 
 import io
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from PIL import Image
@@ -35,7 +35,7 @@ class Recorder(Watcher):
         from .board import Board
 
         self.board, self.film = Board(folder.path), Film(self.views)
-        parts = {"train": experiment.trainer.train, "test": experiment.test}
+        parts = {"train": experiment.trainer.train, "test": self.views.tested and experiment.test}
         self.watched = {part: rows.sample(WATCHED_ROWS) for part, rows in parts.items() if rows}
         self.board.text("command", command, 0)
         self._log_histograms(len(experiment.trainer.history))
@@ -58,7 +58,7 @@ class Recorder(Watcher):
         self._log_epoch_pictures()
 
     def finish(self, run: Run) -> None:
-        run.summary = summary.summary(run, self.experiment)
+        run.describe = cache(partial(summary.summary, run, self.experiment))
         film = cache(lambda: self.film if self.board else Film.replay(self.views))
         run.figures = self.views.figures(run) | {"filmstrip": lambda: film().strip()}
         if self.board is None or run.folder is None:
@@ -108,6 +108,5 @@ class Recorder(Watcher):
                 ]
         self.board.hyperparameters(table, step)
         self.board.scalar("final/train_seconds", results["train_seconds"], step)
-        for part in ("train", "test"):
-            if results[part]["n"]:
-                self.board.scalar(f"final/{part}_accuracy", results[part]["accuracy"], step)
+        for part in self.watched:
+            self.board.scalar(f"final/{part}_accuracy", results[part]["accuracy"], step)

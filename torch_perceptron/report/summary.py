@@ -3,29 +3,38 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..data.dataset import Dataset, listing
+import numpy as np
+
+from ..data.dataset import Dataset
+from ..data.schema import Kind
 from ..pipeline.classifier import Classifier
 from ..pipeline.experiment import Experiment
 from ..pipeline.results import Run
-from ..utils.text import plural
+from ..transforms.chain import name_at
+from ..utils.text import listing, plural, short
 
+STRONGEST = 5
 MOST_LISTED = 30  # classes in a printed table
 
 
 def describe_data(dataset: Dataset) -> str:
-    schema, test = dataset.schema, len(dataset.test) if dataset.test else 0
-    rows = f"{len(dataset.train):,} training and {test:,} test rows"
-    if schema.image_shape:
-        features = f"{'×'.join(map(str, schema.image_shape))} pixels"
-    else:
-        features = plural(
-            schema.width, "standardised feature" if dataset.standardize else "feature"
+    schema, rows = dataset.schema, plural(len(dataset.train), "row")
+    if dataset.test and not dataset.tests_on_training_rows:
+        rows = f"{len(dataset.train):,} training and {len(dataset.test):,} test rows"
+    features = f"{'×'.join(map(str, schema.image_shape or ()))} pixels"
+    if not schema.image_shape:
+        nouns: dict[Kind, str] = {
+            "number": "standardised feature" if dataset.standardize else "feature",
+            "category": "category column",
+            "text": "text column",
+        }
+        named = {noun: names for kind, noun in nouns.items() if (names := schema.names_of(kind))}
+        features = ", ".join(
+            plural(len(names), noun) + (f" ({listing(names, 6)})" if schema.columns else "")
+            for noun, names in named.items()
         )
-        features += f" ({listing(schema.columns, 6)})" if schema.columns else ""
-    label = f"Label {schema.label!r}, classes" if schema.label else "Classes"
-    rows = f"{test} rows" if dataset.truth_table else rows
-    lines = [f"{dataset.name}: {rows} of {features}", f"{label}: {listing(dataset.classes)}"]
-    return "\n".join(lines)
+    label = f"Label {short(schema.label)!r}, classes" if schema.label else "Classes"
+    return f"{dataset.name}: {rows} of {features}\n{label}: {listing(dataset.classes)}"
 
 
 def summary(run: Run, experiment: Experiment) -> str:
@@ -34,7 +43,7 @@ def summary(run: Run, experiment: Experiment) -> str:
     why = {
         "converged": "converged, with a whole pass and no update",
         "loss-threshold": f"the loss reached the threshold of {options['loss_threshold']}",
-        "stalled": f"stalled, with no gain for {options['patience']} epochs",
+        "stalled": f"stalled, with no gain for {experiment.trainer.patience} epochs",
         "epochs": "reached the limit on epochs",
         "interrupted": "interrupted",
     }[results["stop_reason"]]
@@ -45,21 +54,36 @@ def summary(run: Run, experiment: Experiment) -> str:
     ]
     if results["kept_epoch"] != epochs:
         lines.append(f"Kept the best epoch, {results['kept_epoch']}")
-    for part in ("train",) if truth_table else ("train", "validation", "test"):
-        if results.get(part, {}).get("n"):
-            lines.append(accuracy_line(part, results[part]))
-    if results["test"]["n"] and not truth_table:
+    tested = results["test"]["n"] and not experiment.dataset.tests_on_training_rows
+    parts = [part for part in ("train", "validation") if part in results] + (
+        ["test"] if tested else []
+    )
+    lines += [accuracy_line(f"{part.capitalize()} accuracy", results[part]) for part in parts]
+    if tested:
         lines[-1] += f" on {options['test'] or results['dataset']}"
+    if not truth_table:
+        lines += context(results[parts[-1]])
+    if not (
+        truth_table
+        or options["association"]
+        or options["model"] == "mlp"
+        or experiment.dataset.schema.image_shape
+    ):
+        lines += strongest(run.model)
     if pairs := results.get("pairs"):
-        done = ["{} vs {}".format(*pair["classes"]) for pair in pairs if pair["converged"]]
+        done = [
+            "{} vs {}".format(*map(short, pair["classes"])) for pair in pairs if pair["converged"]
+        ]
         worst = min(pairs, key=lambda pair: pair["accuracy"])
         which = f": {listing(done, 4)}" if done else ""
         lines.append(f"{len(done)} of {len(pairs)} pairs converged{which}")
         if worst["accuracy"] < 1:
             lines.append(
-                "Hardest pair: {} vs {}, {:.2%}".format(*worst["classes"], worst["accuracy"])
+                "Hardest pair: {} vs {}, {:.2%}".format(
+                    *map(short, worst["classes"]), worst["accuracy"]
+                )
             )
-    if results["train"]["accuracy"] < 1 and (truth_table or not results["test"]["n"]):
+    if results["train"]["accuracy"] < 1 and not tested:
         lines.append(_no_line(results))
     return "\n".join(lines)
 
@@ -70,19 +94,56 @@ def _no_line(results: dict[str, Any]) -> str:
     if results["dataset"] == "xor":
         return (
             "No line was found that separates the classes, and none exists: XOR is not linearly\n"
-            "separable, so one unit never converges. A hidden layer can learn it: --model mlp"
+            "separable, so one unit never converges. Association units cure that: --association"
         )
     return "No line was found that separates the classes: none exists, or it takes more --epochs."
 
 
-def accuracy_line(part: str, scores: dict[str, Any]) -> str:
+def accuracy_line(title: str, scores: dict[str, Any]) -> str:
     wrong = round(scores["n"] * (1 - scores["accuracy"]))
-    name = f"{part.capitalize()} accuracy"
-    return f"{name:<20}{scores['accuracy']:>7.2%}  ({wrong:,} of {scores['n']:,} wrong)"
+    return f"{title:<20}{scores['accuracy']:>7.2%}  ({wrong:,} of {scores['n']:,} wrong)"
+
+
+def context(scores: dict[str, Any]) -> list[str]:
+    """What keeps an accuracy from flattering: the baseline, and how the rarest class fares."""
+    present = {label: figures for label, figures in scores["per_class"].items() if figures["n"]}
+    rare, common = (pick(present, key=lambda label: present[label]["n"]) for pick in (min, max))
+    lines = [f"{'Baseline':<20}{scores['baseline']:>7.2%}  (always answering {short(common)})"]
+    if present[common]["n"] >= 1.5 * present[rare]["n"]:
+        rows = plural(present[rare]["n"], "row")
+        lines.append(
+            f"{'Rare class recall':<20}{present[rare]['recall']:>7.2%}  ({short(rare)}, {rows})"
+        )
+    if scores["roc_auc"] is not None:
+        lines.append(f"{'ROC-AUC':<20}{scores['roc_auc']:>7.4f}")
+    return lines
+
+
+def strongest(model: Classifier) -> list[str]:
+    """The features that speak most for each class, or for the first few classes."""
+    names, class_map = model.transforms.names(model.schema), model.class_map
+    weight, lines = model.snapshot().parameters["weight"], []
+    for index, label in enumerate(model.classes[: 20 if model.schema.names_of("text") else 6]):
+        towards = (
+            np.einsum("u,uf->f", class_map.signs[index], weight)
+            if class_map.paired
+            else weight[index]
+        )
+        if top := [name_at(names, at) for at in largest(towards, STRONGEST) if towards[at] > 0]:
+            lines.append(f"For {short(label)}: {listing(top)}")
+    return lines
+
+
+def largest(values: np.ndarray, count: int) -> list[int]:
+    """The places of the largest values, largest first."""
+    some = (
+        np.argpartition(-values, count)[:count] if len(values) > count else np.arange(len(values))
+    )
+    return sorted(some.tolist(), key=lambda at: (-values[at], at))
 
 
 def table(rows: Sequence[Sequence[object]]) -> str:
-    cells = [[str(cell) for cell in row] for row in rows]
+    cells = [[short(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.rjust, row, widths)) for row in cells)
 
@@ -96,13 +157,13 @@ def truth_table(model: Classifier, dataset: Dataset) -> str:
     return table(rows)
 
 
-def evaluation(scores: dict[str, Any]) -> str:
+def evaluation(title: str, scores: dict[str, Any]) -> str:
     names = [n for n in ("precision", "recall", "f1", "log_loss") if scores[n] is not None]
     by_class = list(scores["per_class"].items())
     rows: list[Sequence[object]] = [["class", "rows", *names]]
     for label, values in [*by_class, ("overall", scores)]:
         rows.append([label, f"{values['n']:,}", *(f"{values[name]:.4f}" for name in names)])
-    parts = [accuracy_line("test", scores), table(rows)]
+    parts = ["\n".join([accuracy_line(title, scores), *context(scores)]), table(rows)]
     if len(by_class) <= MOST_LISTED:
         labels = [label for label, _ in by_class]
         counts = zip(labels, scores["confusion_matrix"], strict=True)

@@ -10,11 +10,16 @@ from PIL import Image
 from ..pipeline.results import Run
 from ..training.order import sample
 from ..training.snapshot import Snapshot
+from ..transforms.chain import name_at
+from ..utils.arrays import is_sparse
+from ..utils.text import short
 from . import charts
 from . import drawing as draw
+from .summary import largest
 from .views import Figures, Views
 
 MOST_BARS, MOST_PANELS, MOST_POINTS = 30, 10, 1000
+MOST_WORD_PANELS = 20
 RESOLUTION = 120  # of the decision regions
 
 
@@ -23,14 +28,26 @@ class TableViews(Views):
 
     @property
     def has_boundary(self) -> bool:
-        return self.schema.width == 2
+        return self.schema.width == 2 and not (
+            self.schema.kinds or is_sparse(self.experiment.dataset.train.x)
+        )
 
     def pictures(self, model: Snapshot, subject: str, when: str) -> dict[str, Image.Image]:
+        if self.schema.names_of("text") and self.settings.model != "mlp":
+            return {
+                "weights": draw.titled(
+                    self._words(model), f"Strongest words of the {subject.lower()}, {when}"
+                )
+            }
         titles, weights = self._with_bias(model)
         shown, width = self._largest(weights), 340 if len(titles) == 1 else 150
         bars = (charts.bars(values[shown], width) for values in weights)
         panels = [draw.captioned(*pair) for pair in zip(bars, titles, strict=True)]
-        scaled = " of standardised features" if self.experiment.dataset.standardize else ""
+        scaled = (
+            " (numbers standardised)"
+            if self.experiment.dataset.standardize and self.schema.names_of("number")
+            else ""
+        )
         page = self._beside_names(shown, panels, 5)
         pictures = {"weights": draw.titled(page, f"{subject}{scaled}, {when}", self.legend)}
         if self.has_boundary:
@@ -68,23 +85,44 @@ class TableViews(Views):
     def _largest(self, weights: np.ndarray) -> list[int]:
         """The features that matter most in any panel, in their own order, and then the bias."""
         sizes = np.abs(weights[:, :-1]).max(0)
-        shown = sorted(np.argsort(-sizes, kind="stable")[:MOST_BARS].tolist())
+        shown = sorted(largest(sizes, MOST_BARS))
         return [*shown, -1] if self.settings.bias else shown
 
     def _beside_names(
         self, shown: list[int], panels: list[Image.Image], per_row: int
     ) -> Image.Image:
-        features = self.schema.feature_names
-        names = charts.names(["", *("(bias)" if at < 0 else features[at] for at in shown)])
+        names = charts.names(["", *("(bias)" if at < 0 else self._name(at) for at in shown)])
         return draw.grid(
             [[names, *panels[at : at + per_row]] for at in range(0, len(panels), per_row)]
         )
+
+    def _words(self, model: Snapshot) -> Image.Image:
+        """Each class's strongest words."""
+        titles, weights = self.by_class(model)
+        if self.class_map.units == 1:
+            titles, weights = self.classes, weights * [[-1], [1]]
+        count, panels = 15 if len(titles) <= 4 else 6, []
+        for title, values in zip(titles[:MOST_WORD_PANELS], weights, strict=False):
+            top = [at for at in largest(values, count) if values[at] > 0] or [0]
+            pair = [
+                charts.names([self._name(at) for at in top], 150),
+                charts.bars(values[top], 110, one_sided=True),
+            ]
+            panels.append(draw.captioned(draw.grid([pair]), title, 15))
+        return draw.wrapped(panels, 4)
+
+    def _name(self, feature: int) -> str:
+        return short(name_at(self._names, feature), 40)
+
+    @cached_property
+    def _names(self) -> Any:
+        return self.experiment.transforms.names(self.schema)
 
     @cached_property
     def _plane(self) -> charts.Plane:
         rows = self.experiment.trainer.rows
         some = sample(len(rows), MOST_POINTS)
-        return charts.Plane(np.asarray(rows.stored(some), float), rows.labels[some])
+        return charts.Plane(np.asarray(rows.stored(some)[:], float), rows.labels[some])
 
     @cached_property
     def _grid(self) -> torch.Tensor:

@@ -15,6 +15,7 @@ from ..pipeline.runner import Watcher
 from ..rule import Rule, error
 from ..training.preview import preview
 from ..training.trainer import Epoch, Trainer
+from ..utils.arrays import dense
 from ..utils.text import plural, printable
 from . import summary
 
@@ -55,6 +56,9 @@ class Terminal(Watcher):
         self._before_epoch()
 
     def finish(self, run: Run) -> None:
+        self.close()
+        if self.quiet:
+            return
         if self.experiment.dataset.truth_table:
             self._say(summary.truth_table(run.model, self.experiment.dataset))
         self._say(summary.summary(run, self.experiment))
@@ -85,18 +89,21 @@ class Terminal(Watcher):
 def trace(trainer: Trainer, classes: Sequence[object]) -> list[str]:
     """The next epoch, a line for each row and unit. A unit's weights follow each of its batches."""
     settings, class_map, lines = trainer.settings, trainer.class_map, list[str]()
-    rule = Rule(margin=settings.margin or 0, sigmoid=settings.activation == "sigmoid")
+    rule = Rule(
+        margin=settings.margin or 0, sigmoid=settings.activation == "sigmoid", joint=class_map.joint
+    )
     before, last_line = trainer.learner.snapshot(averaged=False), dict[int, int]()
     for moment in preview(trainer, range(1, len(trainer.train) + 1)):
         scores, signs = before.scores(moment.x), class_map.signs[moment.label]
-        errors = error(torch.from_numpy(scores), torch.from_numpy(signs[None]).double(), rule)[0]
+        judged = torch.from_numpy(scores.round(10)), torch.from_numpy(signs[None]).double()
+        errors, mistakes = (error(*judged, r)[0] for r in (rule, Rule(joint=rule.joint)))
         for unit in np.flatnonzero(signs).tolist():
             score = round(scores[0, unit], 10) + 0
-            verdict = "wrong" if score * signs[unit] <= 0 else "close" if errors[unit] else "right"
+            verdict = "wrong" if mistakes[unit] else "close" if errors[unit] else "right"
             name = f"unit {unit + 1}  " if class_map.units > 1 else ""
             last_line[unit] = len(lines)
             lines.append(
-                f"  {name}x = [{_numbers(moment.x[0] / before.divisor)}]"
+                f"  {name}x = [{_numbers(dense(moment.x)[0] / before.divisor)}]"
                 f"  class {classes[moment.label]}  score {score:>7.4g}  {verdict}"
             )
         if moment.rows % (settings.batch_size or 1) == 0 or moment.rows == len(trainer.train):

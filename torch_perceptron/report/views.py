@@ -1,6 +1,7 @@
 """What the pictures of every kind of model have in common."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from PIL import Image
 from ..pipeline.experiment import Experiment
 from ..pipeline.results import Run
 from ..training.snapshot import Snapshot
+from ..utils.text import short
 from . import charts
 
 MOST_PANELS = 60
@@ -21,7 +23,7 @@ class Views:
     def __init__(self, experiment: Experiment) -> None:
         self.experiment, self.schema = experiment, experiment.dataset.schema
         self.class_map, self.settings = experiment.trainer.class_map, experiment.trainer.settings
-        self.classes = list(map(str, experiment.dataset.classes))
+        self.classes = list(map(short, experiment.dataset.classes))
 
     def pictures(self, model: Snapshot, subject: str, when: str) -> dict[str, Image.Image]:
         """The model at one moment, by figure name. The last is the most telling."""
@@ -35,12 +37,17 @@ class Views:
 
     def figures(self, run: Run) -> Figures:
         """How to draw each of a finished run's pictures."""
-        part = "test" if "test" in run.evaluations else "train"
-        confusion = run.evaluations[part].confusion
-        return {
-            "weights": lambda: self.final(run)["weights"],
-            "confusion": lambda: charts.confusion_matrix(self.classes, confusion, part),
-        }
+        figures: Figures = {"weights": lambda: self.final(run)["weights"]}
+        confusion = run.evaluations["test" if self.tested else "train"].confusion
+        if confusion is not None:
+            rows = "test" if self.tested else "training"
+            figures["confusion"] = lambda: charts.confusion_matrix(self.classes, confusion, rows)
+        return figures
+
+    @cached_property
+    def tested(self) -> bool:
+        dataset = self.experiment.dataset
+        return bool(dataset.test) and not dataset.tests_on_training_rows
 
     def final(self, run: Run) -> dict[str, Image.Image]:
         averaged = self.settings.average and self.settings.model != "mlp"

@@ -1,50 +1,102 @@
-"""The settings that a user may leave open, filled in from the model and the training rows."""
+"""The settings that a user may leave open, filled in from the model and the training rows.
+
+Every number here was chosen on validation rows.
+"""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
 
 from ..settings import Scheme, Settings
 from .distributed import World
 from .loader import Loader
 
-MOST_OVO_CLASSES = 30  # 435 units; past this the default is one unit per class
-# Each of these was chosen on validation rows.
+MOST_OVO_CLASSES, MOST_OVO_FEATURES = 30, 2048
 SIGMOID_RATE = 8.0
-ASSOCIATION_MARGIN = 0.3  # as a share of what one update adds to a typical row's own score
 ASSOCIATION_EPOCHS = 30
+ASSOCIATION_MARGIN = 0.3  # margins are counted in what one update adds to a typical row's score
+RADIAL_MARGIN = 0.5
+LEAST_MARGIN, MOST_MARGIN = 2.0, 16.0
 
 
-def fill(settings: Settings, rows: Loader, classes: int, divisor: float, world: World) -> Settings:
-    count = world.total(len(rows))
+@dataclass
+class Facts:
+    """What the defaults depend on. The rows are looked at only if one of them needs it."""
+
+    rows: Loader
+    classes: int
+    divisor: float
+    world: World
+    rows_before: int = 0  # of a stream
+
+    @cached_property
+    def count(self) -> int:
+        return self.world.total(len(self.rows)) + self.rows_before
+
+    @property
+    def pixels(self) -> bool:
+        return self.divisor != 1
+
+    @cached_property
+    def _sample(self) -> tuple[torch.Tensor, int]:
+        x = self.rows.sample(1000).resident.x
+        if self.rows.sparse:
+            x = x.copy()
+            x.sum_duplicates()
+        return (torch.from_numpy(x.data) if self.rows.sparse else x.cpu()).double(), x.shape[0]
+
+    @cached_property
+    def mean_square(self) -> float:
+        """Of a row's length."""
+        values, count = self._sample
+        return float(self.world.mean(values.square().sum() / count)) / self.divisor**2
+
+    @property
+    def entries(self) -> float:
+        """How many of a row's features are not 0."""
+        values, count = self._sample
+        return float(self.world.mean(values.count_nonzero().double() / count))
+
+
+def fill(settings: Settings, facts: Facts) -> Settings:
     if settings.model == "mlp":
         return replace(
             settings,
-            epochs=settings.epochs or max(20, _epochs(settings, count)),
+            epochs=settings.epochs or max(20, _epochs(settings, facts)),
             batch_size=settings.batch_size or 128,
             lr=settings.lr or 0.001,
         )
-
-    def mean_square() -> float:
-        """The mean of |x|² + 1 over a sample of the rows."""
-        x = rows.sample(1000).resident.x
-        return float(world.mean(x.cpu().double().square().sum() / len(x))) / divisor**2 + 1
-
-    batch_size, lr, margin = int(settings.batch_size or 32), settings.lr, settings.margin
-    if lr is None and settings.activation == "sigmoid":
-        # A row moves its own score by lr / batch_size · |x|². A batch's noise partly cancels.
-        per_row = SIGMOID_RATE / math.sqrt(min(batch_size, count)) / mean_square()
-        lr = _two_digits(per_row * batch_size)
-    elif lr is None:  # from zero the rate changes nothing; random weights take whole rows to undo
-        lr = 1 if settings.init == "zeros" else batch_size
-    if margin is None and settings.association and settings.activation == "step":
-        margin = _two_digits(ASSOCIATION_MARGIN * (lr / batch_size * mean_square()))
+    scheme = settings.multiclass or _scheme(settings, facts)
+    many = scheme == "joint" and facts.classes > MOST_OVO_CLASSES
+    batch_size = int(settings.batch_size or (128 if many else 32))
+    lr = settings.lr or _rate(settings, facts, batch_size)
+    updates = _margin_in_updates(settings, facts, scheme, batch_size)
+    bias_input = settings.bias_input
+    if bias_input is None:  # beside rows of length 1, a constant of 1 would drown them out
+        short = updates and not facts.pixels and 0 < facts.mean_square < 2
+        bias_input = 2.0 ** round(math.log2(facts.mean_square) / 2 - 2) if short else 1.0
+    margin = settings.margin or 0
+    if updates:
+        margin = _two_digits(updates * (lr / batch_size * (facts.mean_square + bias_input**2)))
+    alpha = settings.alpha
+    if alpha is None and settings.penalty:
+        alpha = (
+            1e-4
+            if batch_size == 1
+            else _two_digits(0.3 * math.sqrt(facts.mean_square) / facts.count)
+        )
     return replace(
         settings,
-        epochs=settings.epochs or _epochs(settings, count),
+        epochs=settings.epochs or _epochs(settings, facts),
         batch_size=batch_size,
         lr=float(lr),
-        margin=float(margin or 0),
-        multiclass=settings.multiclass or _scheme(settings, classes),
+        margin=float(margin),
+        bias_input=float(bias_input),
+        alpha=alpha,
+        multiclass=scheme,
     )
 
 
@@ -53,14 +105,44 @@ def usual_epochs(rows: int) -> int:
     return min(200, max(10, 20_000 // rows))
 
 
-def _epochs(settings: Settings, rows: int) -> int:
+def _epochs(settings: Settings, facts: Facts) -> int:
     if settings.loss_threshold is not None or settings.patience is not None:
         return 200  # a stopping rule is waiting
-    return max(usual_epochs(rows), ASSOCIATION_EPOCHS if settings.association else 0)
+    return max(usual_epochs(facts.count), ASSOCIATION_EPOCHS if settings.association else 0)
 
 
-def _scheme(settings: Settings, classes: int) -> Scheme:
-    return "ovr" if settings.association or classes > MOST_OVO_CLASSES else "ovo"
+def _scheme(settings: Settings, facts: Facts) -> Scheme:
+    few = facts.classes <= MOST_OVO_CLASSES
+    if facts.pixels:
+        return "ovo" if few and not settings.association else "ovr"
+    narrow = facts.rows.features <= MOST_OVO_FEATURES
+    # Three classes have three pairs, whose weights would pass for the classes' own.
+    if facts.classes == 2 or (few and narrow and facts.classes > 3):
+        return "ovo"
+    return "ovr" if settings.activation == "sigmoid" else "joint"
+
+
+def _rate(settings: Settings, facts: Facts, batch_size: int) -> float:
+    if settings.activation == "sigmoid":
+        # A row moves its own score by lr / batch_size · |x|². A batch's noise partly cancels.
+        per_row = SIGMOID_RATE / math.sqrt(min(batch_size, facts.count)) / (facts.mean_square + 1)
+        return _two_digits(per_row * batch_size)
+    # From zero the rate changes nothing. Random weights take whole rows to undo.
+    return 1 if settings.init == "zeros" else batch_size
+
+
+def _margin_in_updates(settings: Settings, facts: Facts, scheme: Scheme, batch_size: int) -> float:
+    if settings.margin is not None or settings.activation != "step":
+        return 0
+    if settings.association and facts.pixels:
+        return ASSOCIATION_MARGIN
+    if batch_size == 1 or facts.rows.of_bytes:
+        return 0
+    updates = RADIAL_MARGIN
+    if not settings.association:  # the fewer rows there are for each weight, the wider
+        weights_per_row = facts.entries * facts.classes / facts.count
+        updates = float(np.clip(MOST_MARGIN * weights_per_row, LEAST_MARGIN, MOST_MARGIN))
+    return 2 * updates if scheme == "joint" and facts.classes > 2 else updates  # two units move
 
 
 def _two_digits(value: float) -> float:

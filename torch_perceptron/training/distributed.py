@@ -11,6 +11,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from ..utils.arrays import Mapped
 from ..utils.errors import InputError
 from .loader import Loader
 from .order import Stream, permutation
@@ -37,7 +38,11 @@ class World:
         run = max(1, min(RUN, len(rows) // (1000 * self.size)))
         owners = permutation(len(range(0, len(rows), run)), seed, Stream.SHARD) % self.size
         mine = rows.subset(np.flatnonzero(np.repeat(owners == self.rank, run)[: len(rows)]))
-        return mine if isinstance(rows.x, np.memmap) else replace(mine, x=mine.stored(), rows=None)
+        return (
+            mine
+            if isinstance(rows.x, np.memmap | Mapped)
+            else replace(mine, x=mine.stored(), rows=None)
+        )
 
     def broadcast(self, value: Any) -> Any:
         """The first rank's value."""

@@ -8,7 +8,7 @@ from ..kernels.jit import safe_after_fork
 from ..kernels.scoring import check_finite
 from ..model import Perceptron
 from ..settings import Settings
-from ..utils.arrays import Array, as_numbers
+from ..utils.arrays import CPU, Array, as_numbers, as_rows, is_sparse
 from ..utils.errors import InputError, SettingError
 from .learner import Learner
 from .loader import Loader
@@ -25,7 +25,7 @@ def fit(module: Perceptron, x: Array, y: Array, **settings: Any) -> list[Epoch]:
     Parameters
     ----------
     module : Perceptron
-    x : array or tensor [rows, features]
+    x : array, tensor or sparse matrix [rows, features]
         Taken as given, unscaled.
     y : array or tensor [rows]
         0 or 1 for one unit; for several, the index of the unit that should fire.
@@ -44,13 +44,19 @@ def fit(module: Perceptron, x: Array, y: Array, **settings: Any) -> list[Epoch]:
     >>> fit(unit, torch.eye(2), torch.tensor([0, 1]))[-1].stop_reason
     'converged'
     """
+    if not isinstance(module, Perceptron) or module.in_pairs:
+        raise InputError(
+            "fit trains a Perceptron with a unit for each class, which this head is not; "
+            "to go on from a run, use train(resume=...) or --resume"
+        )
     for name in settings.keys() & FIXED:
         raise SettingError(name, "does not apply: the module and its rows are used as they are")
     chosen = Settings(
         activation=module.activation, bias=module.bias is not None, multiclass="ovr", **settings
     )
     chosen.check()
-    x, labels = x if torch.is_tensor(x) else as_numbers(x, "x"), as_numbers(y, "y").ravel()
+    x = as_rows(x) if is_sparse(x) else x if torch.is_tensor(x) else as_numbers(x, "x")
+    labels = as_numbers(y, "y").ravel()
     units, features = module.weight.shape
     classes = max(2, units)
     if tuple(x.shape) != (len(labels), features):
@@ -59,7 +65,9 @@ def fit(module: Perceptron, x: Array, y: Array, **settings: Any) -> list[Epoch]:
         raise InputError(f"y must hold whole numbers from 0 to {classes - 1}")
     check_finite(x, "x")
 
-    rows = Loader(x, labels.astype("int64"), device=module.weight.device)
+    rows = Loader(
+        x, labels.astype("int64"), device=module.weight.device if module.weight.is_cuda else CPU
+    )
     trainer = Trainer(chosen, rows, classes, one_per_class=units > 1)
     assert isinstance(trainer.learner, Learner)
     trainer.learner.start_from(module.weight, module.bias)

@@ -1,13 +1,17 @@
 """Perceptron units in training: their state, and the way between it and real weights."""
 
 import math
+from copy import deepcopy
+from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from .. import kernels
 from ..kernels import Examples
+from ..kernels.rows import by_feature
 from ..model import Perceptron
 from ..rule import Rule, State, weight_sum
 from ..settings import Settings
@@ -17,6 +21,7 @@ from ..utils.errors import SettingError
 from .distributed import World
 from .loader import Loader
 from .multiclass import ClassMap
+from .penalty import Penalty
 from .snapshot import Snapshot
 
 
@@ -37,21 +42,28 @@ class Learner:
             divisor,
             world,
         )
-        self.backend = kernels.choose_backend(settings, rows.device)
+        self.backend = kernels.choose_backend(settings, rows.device, class_map.joint)
         self.size = class_map.units * (rows.features + settings.bias)  # of what is learnt
+        self.bias_input = settings.bias_input or 1.0
         self.rate = settings.lr / settings.batch_size
         self.scale = self.rate / divisor
         gain = self.scale / divisor  # from the rule's scores to real ones
         self.rule = Rule(
             batch_size=settings.batch_size,
             margin=settings.margin / gain,
-            bias_input=float(divisor) if settings.bias else 0.0,
+            bias_input=divisor * self.bias_input if settings.bias else 0.0,
             sigmoid=settings.activation == "sigmoid",
             gain=gain,
+            joint=class_map.joint,
         )
-        self.signs = torch.from_numpy(class_map.signs).to(rows.device)
-        weights = self.signs.new_zeros(class_map.units, rows.features + 1, dtype=torch.float64)
-        self.state = State(weights, torch.zeros_like(weights) if settings.average else None)
+        self.signs = None if class_map.joint else torch.from_numpy(class_map.signs).to(rows.device)
+        self.sparse, shape = rows.sparse, (class_map.units, rows.features + 1)
+        zeros = partial(torch.zeros, dtype=torch.float64, device=rows.device)
+        new = by_feature if rows.sparse else zeros
+        self.state = State(new(*shape), new(*shape) if settings.average else None)
+        self.penalty = (
+            Penalty(settings, self.scale, self.state.weights) if settings.penalty else None
+        )
         if settings.weights is not None or settings.init != "zeros":
             self.start_from(*_initial_weights(settings, class_map.units, rows.features))
 
@@ -61,6 +73,7 @@ class Learner:
         vars(twin).update(
             vars(self), state=State(self.state.weights.clone(), None, self.state.steps)
         )
+        twin.penalty = deepcopy(self.penalty)
         return twin
 
     def start_from(self, weight: Tensor | None, bias: Tensor | None) -> None:
@@ -68,46 +81,69 @@ class Learner:
         if weight is not None:
             self.state.weights[:, :-1] = weight.detach().cpu().double() / self.scale
         if bias is not None and self.settings.bias:
-            self.state.weights[:, -1] = bias.detach().cpu().double() / self.scale
-        if self.state.correction is not None:
-            self.state.correction.zero_()
+            self.state.weights[:, -1] = bias.detach().cpu().double() / self.scale / self.bias_input
+        for record in (self.state.correction, self._paid):
+            if record is not None:
+                record.zero_()
         self.state = self.state._replace(steps=0)
 
     def state_dict(self) -> dict[str, Any]:
-        return self.state._asdict() | {"scale": self.scale}
+        return self.state._asdict() | {
+            "scale": self.scale,
+            "paid": self._paid,
+            "bias_input": self.bias_input,
+        }
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         ratio = saved["scale"] / self.scale  # 1, unless the rate or the batch size has changed
         self.state.weights.copy_(saved["weights"]).mul_(ratio)
+        if self._paid is not None and saved["paid"] is not None:
+            self._paid.copy_(saved["paid"]).mul_(ratio)
         if self.state.correction is None:
             self.state = self.state._replace(steps=saved["steps"])
         elif saved["correction"] is not None:
             self.state.correction.copy_(saved["correction"]).mul_(ratio)
             self.state = self.state._replace(steps=saved["steps"])
+        for record in (self.state.weights, self.state.correction):
+            if record is not None:
+                record[:, -1] *= saved["bias_input"] / self.bias_input
+
+    @property
+    def _paid(self) -> Tensor | None:
+        return self.penalty.paid if self.penalty else None
 
     def learn(self, examples: Examples, order: Tensor) -> Tensor:
-        stats = self.backend.epoch(examples, order, self.signs, self.state, self.rule)
-        self.state = self.state._replace(steps=self.state.steps + self._batches(len(order)))
-        return stats
+        if self.penalty is None or len(order) == 0:
+            return self._learn(examples, order)
+        stats = []
+        for part in order.split(self.penalty.period * self.rule.batch_size):
+            stats.append(self._learn(examples, part))
+            self.penalty.apply(self.state, self._batches(len(part)))
+        return torch.stack(stats).sum(0)
 
     def finish_epoch(self, stats: Tensor, rows: int) -> tuple[list[int], float]:
         """Each unit's updates, and the mean squared error, which is NaN if a weight overflowed."""
         if self.world.size > 1:
             stats = self._mix(stats)
-        updates, squared_errors = zip(*stats.tolist(), strict=True)
-        units_per_row = (
-            self.class_map.classes - 1 if self.class_map.paired else self.class_map.units
-        )
-        loss = sum(squared_errors) / (rows * units_per_row)
-        low, high = self.state.weights.aminmax()
-        sound = self.scale * max(-float(low), float(high)) < limits.LARGEST_WEIGHT
-        return list(map(int, updates)), loss if sound else math.nan
+        if stats.is_cuda:  # one transfer, which is the epoch's only wait for the device
+            fetched = torch.cat([stats.ravel(), self.state.weights.abs().amax().view(1)]).cpu()
+            figures, largest = fetched[:-1].view(-1, 2).numpy(), float(fetched[-1])
+        else:
+            figures, largest = stats.numpy(), _largest(self.state.weights.numpy())
+        class_map = self.class_map
+        units_per_row = class_map.classes - 1 if class_map.paired else class_map.units
+        loss = float(figures[:, 1].sum()) / (rows * (2 if class_map.joint else units_per_row))
+        sound = self.scale * largest < limits.LARGEST_WEIGHT
+        return figures[:, 0].astype(int).tolist(), loss if sound else math.nan
 
     def snapshot(self, *, averaged: bool = True) -> Snapshot:
         """The model so far: the mean of the weights over all steps, or the last ones."""
         if not averaged or self.state.correction is None or self.state.steps == 0:
             return self._read_out(self.state.weights.to(CPU, copy=True))
-        return self._read_out(weight_sum(self.state).cpu().div_(self.state.steps))
+        mean = weight_sum(self.state).cpu().div_(self.state.steps)
+        if self.penalty and self.penalty.l1:  # a weight that has been driven to 0 stays out
+            mean *= self.state.weights.cpu() != 0
+        return self._read_out(mean)
 
     def settle(self, rows: Loader, epochs_left: int) -> Snapshot:
         """The model after convergence, which gets every training row right.
@@ -125,13 +161,20 @@ class Learner:
         stats = [self.backend.epoch(x, order, self.signs, trial, strict) for x, order in blocks]
         flawed = self.world.sum(torch.stack(stats).sum(0))[:, 0].cpu() > 0
         mean = trial.weights.cpu().div_(extended.steps)  # the trial changed only the flawed units
+        flawed |= flawed.any() & self.rule.joint  # competing units stand or fall together
         mean[flawed] = self.state.weights.cpu()[flawed]
         return self._read_out(mean)
+
+    def _learn(self, examples: Examples, order: Tensor) -> Tensor:
+        stats = self.backend.epoch(examples, order, self.signs, self.state, self.rule)
+        self.state = self.state._replace(steps=self.state.steps + self._batches(len(order)))
+        return stats
 
     def _read_out(self, weights: Tensor) -> Snapshot:
         # On the CPU, because CUDA divides by a number through its reciprocal, which rounds twice.
         real = weights.mul_(self.rate).div_(self.divisor).numpy()
-        parameters = {"weight": real[:, :-1].copy(), "bias": real[:, -1].copy()}
+        weight = real[:, :-1] if self.sparse else np.ascontiguousarray(real[:, :-1])
+        parameters = {"weight": weight, "bias": real[:, -1] * self.bias_input}
         return Snapshot(parameters, self.class_map, self.divisor, self.settings.activation)
 
     def _mix(self, stats: Tensor) -> Tensor:
@@ -147,6 +190,10 @@ class Learner:
 
     def _batches(self, rows: int) -> int:
         return math.ceil(rows / self.rule.batch_size)
+
+
+def _largest(weights: np.ndarray) -> float:
+    return max(float(weights.max()), -float(weights.min()))
 
 
 def _initial_weights(settings: Settings, units: int, features: int) -> tuple[Tensor, Tensor | None]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from torch import Tensor
 
 from ..kernels import Examples
 from ..utils import limits
-from ..utils.arrays import CPU, Array, as_rows, slices
+from ..utils.arrays import CPU, Array, Mapped, is_sparse, on_device, slices
 from .order import permutation, sample
 
 STREAM_ABOVE = 64 * 2**20  # bytes; a smaller mapped file is simply read
@@ -27,7 +28,8 @@ class Loader:
     rows: np.ndarray | None = None  # which rows of x, in rising order; None for all
     sample_weight: np.ndarray | None = None  # [chosen rows]
     device: torch.device = CPU
-    transforms: tuple[Callable[[Tensor], Tensor], ...] = ()
+    transforms: tuple[Callable[[Any], Any], ...] = ()
+    hold: bool = True  # False: save a copy, by making large features anew for every epoch
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -37,30 +39,57 @@ class Loader:
         rows = places if self.rows is None else self.rows[places]
         return replace(self, labels=self.labels[places], rows=rows, sample_weight=weight)
 
-    def map(self, transform: Callable[[Tensor], Tensor]) -> "Loader":
+    def map(self, transform: Callable[[Any], Any]) -> "Loader":
         return replace(self, transforms=(*self.transforms, transform))
 
     def to(self, device: torch.device) -> "Loader":
         return self if device == self.device else replace(self, device=device)
 
-    def stored(self, places: int | slice | np.ndarray = slice(None)) -> Array:
+    def ready(self) -> "Loader":
+        """The same features, with no transform left to apply unless they are too large to hold."""
+        if self.streamed or self._remade:
+            return self
+        return Loader(
+            self.resident.x, self.labels, None, self.sample_weight, self.device, hold=False
+        )
+
+    def stored(self, places: slice | np.ndarray = slice(None)) -> Array:
         """Rows as the data holds them, before any transform."""
+        if self.rows is None and self._is_all(places):
+            return self.x
         return self.x[places if self.rows is None else self.rows[places]]
 
     @property
     def features(self) -> int:
-        return self._first.shape[1]
+        return (self._first if self.transforms else self.x).shape[1]
+
+    @property
+    def sparse(self) -> bool:
+        return is_sparse(self._first if self.transforms else self.x)
+
+    @property
+    def of_bytes(self) -> bool:
+        """Are the features bytes by type, as pixels are, and not just small whole numbers?"""
+        kind = (self._first if self.transforms else self.x).dtype
+        return str(kind).endswith("uint8") and not self.sparse
 
     @cached_property
     def streamed(self) -> bool:
         """It depends on the data alone, so the row order is the same on any machine."""
-        return isinstance(self.x, np.memmap) and len(self) * self.x[0].nbytes > STREAM_ABOVE
+        return (
+            isinstance(self.x, np.memmap | Mapped) and len(self) * _row_bytes(self.x) > STREAM_ABOVE
+        )
 
     @cached_property
     def resident(self) -> Examples:
         """All the rows, on the device."""
-        if not self.transforms:
+        if not self.transforms or len(self) <= self._block_rows:
             return self._examples(self._load(slice(None)), slice(None))
+        if self.sparse:
+            from scipy import sparse
+
+            blocks = [self._load(part) for part in slices(len(self), self._block_rows)]
+            return self._examples(sparse.vstack(blocks, "csr"), slice(None))
         limits.check_memory(len(self) * self._first.nbytes, "the features")
         x = self._first.new_empty(len(self), self.features)
         for part in slices(len(self), self._block_rows):
@@ -76,46 +105,88 @@ class Loader:
             stream = number + (block << 32)
             return np.arange(count) if seed is None else permutation(count, seed, stream)
 
+        whole_batches = len(range(0, self._block_rows, batch_size)) * batch_size
+        if self.rows is not None and not (self.transforms or self.hold or self.streamed):
+            yield self._in_place, self._index(self.rows[order(len(self))])
+            return
+        if self._remade:  # the same order as if they were held, so the same weights
+            places = order(len(self))
+            for chosen in (places[part] for part in slices(len(self), whole_batches)):
+                yield (
+                    self._examples(self._load(chosen), chosen),
+                    self._index(np.arange(len(chosen))),
+                )
+            return
         if not self.streamed:
             yield self.resident, self._index(order(len(self)))
             return
         # A block is made of short runs from all over the file, which mixes even a sorted one.
-        run = max(1, RUN_BYTES // self.x[0].nbytes)
+        run = max(1, RUN_BYTES // _row_bytes(self.x))
         places = (order(len(range(0, len(self), run)))[:, None] * run + np.arange(run)).ravel()
         places = places[places < len(self)]
-        whole_batches = len(range(0, self._block_rows, batch_size)) * batch_size
         for block, part in enumerate(slices(len(self), whole_batches), 1):
             chosen = np.sort(places[part])
             yield self._examples(self._load(chosen), chosen), self._index(order(len(chosen), block))
 
-    def blocks(self, most_rows: int) -> Iterator[tuple[Tensor, np.ndarray]]:
+    def take(self, places: np.ndarray) -> Any:
+        """The features of some rows."""
+        return self._load(places)
+
+    def blocks(self, most_rows: int) -> Iterator[tuple[Any, np.ndarray]]:
         """All the features and their labels, in order."""
         for part in slices(len(self), min(most_rows, self._block_rows)):
             yield self._load(part), self.labels[part]
 
     def sample(self, most_rows: int) -> "Loader":
         """A fixed sample of the features, held in memory."""
-        most_rows = min(most_rows, max(1, 2 * BLOCK_BYTES // self._first.nbytes))
+        most_rows = min(most_rows, max(1, 2 * BLOCK_BYTES // _row_bytes(self._first)))
         places = sample(len(self), most_rows) if len(self) > most_rows else slice(None)
-        return Loader(self._load(places), self.labels[places], device=self.device)
+        weight = None if self.sample_weight is None else self.sample_weight[places]
+        return Loader(self._load(places), self.labels[places], None, weight, self.device)
 
     @cached_property
-    def _first(self) -> Tensor:
+    def _first(self) -> Any:
         return self._load(slice(1))
 
-    @property
+    @cached_property
     def _block_rows(self) -> int:
-        return max(1, BLOCK_BYTES // max(self._first.nbytes, self.x[0].nbytes))
+        return max(1, BLOCK_BYTES // max(_row_bytes(self._first), _row_bytes(self.x)))
 
-    def _load(self, places: slice | np.ndarray) -> Tensor:
+    @cached_property
+    def _remade(self) -> bool:
+        """Would holding the features mean a large copy that is not wanted?"""
+        large = len(self) * _row_bytes(self.x) > STREAM_ABOVE
+        return (
+            not self.hold
+            and bool(self.transforms)
+            and large
+            and not self.streamed
+            and not self.sparse
+        )
+
+    @cached_property
+    def _in_place(self) -> Examples:
+        """All of x, of which the order picks the chosen rows."""
+        labels = np.zeros(self.x.shape[0], np.int64)
+        labels[self.rows], weight = self.labels, None
+        if self.sample_weight is not None:
+            weight = np.zeros(len(labels))
+            weight[self.rows] = self.sample_weight
+        return Loader(self.x, labels, None, weight, self.device).resident
+
+    def _load(self, places: slice | np.ndarray) -> Any:
         if "resident" in vars(self):
-            return self.resident.x[places]
-        x = as_rows(self.stored(places)).to(self.device)
+            return self.resident.x if self._is_all(places) else self.resident.x[places]
+        x = on_device(self.stored(places), self.device)
         for transform in self.transforms:
             x = transform(x)
         return x
 
-    def _examples(self, x: Tensor, places: slice | np.ndarray) -> Examples:
+    def _is_all(self, places: slice | np.ndarray) -> bool:
+        """Slicing a sparse matrix copies it, even the whole of it."""
+        return isinstance(places, slice) and len(range(len(self))[places]) == len(self)
+
+    def _examples(self, x: Any, places: slice | np.ndarray) -> Examples:
         weight = None
         if self.sample_weight is not None:
             weight = torch.from_numpy(self.sample_weight[places]).to(self.device)
@@ -123,3 +194,8 @@ class Loader:
 
     def _index(self, values: np.ndarray) -> Tensor:
         return torch.from_numpy(values).to(self.device, torch.int64)
+
+
+def _row_bytes(x: Any) -> int:
+    size = x.data.nbytes + x.indices.nbytes + x.indptr.nbytes if is_sparse(x) else x.nbytes
+    return max(1, size // x.shape[0])

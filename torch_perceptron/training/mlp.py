@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from ..kernels import Backend, Examples
 from ..settings import Settings
 from ..utils import limits
-from ..utils.arrays import Array, as_rows
+from ..utils.arrays import Array, as_rows, dense, take
 from .defaults import usual_epochs
 from .distributed import World
 from .loader import Loader
@@ -44,7 +44,7 @@ class MLP(nn.Module):
 
 
 def _dropout_mask(x: Tensor) -> Tensor:
-    """Four decisions from each 64-bit draw. With `nn.Dropout`, training takes a fifth longer."""
+    """Four decisions from each 64-bit draw. With `nn.Dropout`, training takes a quarter longer."""
     bits = x.new_empty(*x.shape[:-1], x.shape[-1] // 4, dtype=torch.int64)
     noise = bits.random_(-(2**63), None).view(torch.int16)
     return (noise >= round(DROPOUT * 2**16) - 2**15).to(x.dtype).mul_(1 / (1 - DROPOUT))
@@ -57,7 +57,7 @@ class MLPSnapshot(Snapshot):
 
     @torch.no_grad()
     def scores(self, x: Array) -> np.ndarray:
-        rows = as_rows(x)
+        rows = dense(as_rows(x))
         return self.head().to(rows.device).eval()(rows.double() / self.divisor).cpu().numpy()
 
     def _predict(self, x: Array) -> np.ndarray:
@@ -109,8 +109,13 @@ class Backprop:
             generator = generators[device.index] if order.is_cuda else torch.default_generator
             generator.manual_seed(hash((self.seed, self.world.rank, self.rows_done)))  # for dropout
             for batch in order.split(self.batch_size) if len(order) else ():
-                x = examples.x.index_select(0, batch).float().mul_(1 / self.divisor)
-                loss = nn.functional.cross_entropy(self.network(x), examples.labels[batch])
+                x = dense(take(examples.x, batch)).float().mul_(1 / self.divisor)
+                logits, labels = self.network(x), examples.labels[batch]
+                if examples.sample_weight is None:
+                    loss = nn.functional.cross_entropy(logits, labels)
+                else:
+                    losses = nn.functional.cross_entropy(logits, labels, reduction="none")
+                    loss = (losses * examples.sample_weight[batch].float()).mean()
                 angle = math.pi * (self.rows_done % self.cycle) / self.cycle
                 self.optimizer.param_groups[0]["lr"] = self.lr * (1 + math.cos(angle)) / 2
                 self.optimizer.zero_grad()

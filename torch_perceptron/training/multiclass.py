@@ -27,7 +27,9 @@ class ClassMap:
         self.classes, self.scheme = classes, scheme
         self.paired = not one_per_class and (scheme == "ovo" or classes == 2)
         self.units = classes * (classes - 1) // 2 if self.paired else classes
-        limits.check(self.units, limits.UNITS, "units", "One-vs-rest needs far fewer.")
+        self.joint = scheme == "joint" and not self.paired
+        if not self.joint:
+            limits.check(self.units, limits.UNITS, "units", "The joint rule takes more classes.")
 
     @cached_property
     def pairs(self) -> list[tuple[int, int]]:

@@ -1,34 +1,49 @@
 """The order of the rows: a function of the seed and the epoch, never of the device."""
 
+import itertools
+
 import numpy as np
+from numba.extending import register_jitable
 
 from ..kernels.jit import compiled
 from ..utils.errors import InputError
+
+# A toy is shuffled by the same code, uncompiled, until compiling it would pay.
+TOY_ROWS, MOST_TOY_SHUFFLES = 200, 1000
+_toy_shuffles = itertools.count()
 
 
 class Stream:
     """Epochs draw from the streams 1, 2, 3, ...; every other use of a seed has its own."""
 
-    TEST, VALIDATION, SHARD, SAMPLE = -1, -2, -3, -4
+    TEST, VALIDATION, SHARD, SAMPLE, FOLDS = -1, -2, -3, -4, -5
 
 
-@compiled
 def permutation(count: int, seed: int, stream: int) -> np.ndarray:
     """A Fisher-Yates shuffle of range(count), on SplitMix64. Each stream is independent.
 
     NumPy's shuffle would take a fifth of an MNIST epoch, and may change between its releases.
     """
     order = np.arange(count)
-    state = _mix(_mix(np.uint64(seed)) + np.uint64(stream))
-    for last in range(count - 1, 0, -1):
-        state += np.uint64(0x9E3779B97F4A7C15)
-        fraction = np.int64(_mix(state) >> np.uint64(11)) * 2.0**-53
-        other = np.uint64(np.int64(fraction * (last + 1)))
-        order[last], order[other] = order[other], order[last]
+    if _shuffle.signatures or count > TOY_ROWS or next(_toy_shuffles) > MOST_TOY_SHUFFLES:
+        _shuffle(order, seed, stream)
+    else:
+        with np.errstate(over="ignore"):
+            _shuffle.py_func(order, seed, np.int64(stream))
     return order
 
 
 @compiled
+def _shuffle(order: np.ndarray, seed: int, stream: int) -> None:
+    state = _mix(_mix(np.uint64(seed)) + np.uint64(stream))
+    for last in range(len(order) - 1, 0, -1):
+        state += np.uint64(0x9E3779B97F4A7C15)
+        fraction = np.int64(_mix(state) >> np.uint64(11)) * 2.0**-53
+        other = np.uint64(np.int64(fraction * (last + 1)))
+        order[last], order[other] = order[other], order[last]
+
+
+@register_jitable
 def _mix(z: np.uint64) -> np.uint64:
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

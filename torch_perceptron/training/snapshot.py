@@ -11,12 +11,13 @@ import torch
 from torch import Tensor, nn
 
 from ..kernels import scoring
+from ..kernels.jit import is_worth_compiling
 from ..model import Perceptron
 from ..settings import Activation
 from ..utils.arrays import Array, slices
 from .multiclass import ClassMap
 
-SCORES_AT_ONCE = 2**20
+SCORES_AT_ONCE = 2**21
 
 
 @dataclass
@@ -34,7 +35,9 @@ class Snapshot:
         """A new float64 module with these weights."""
         with torch.device("meta"):
             head = self._empty_head()
-        weights = {name: torch.tensor(values) for name, values in self.parameters.items()}
+        weights = {
+            name: torch.from_numpy(np.array(v, order="K")) for name, v in self.parameters.items()
+        }
         head.load_state_dict(weights, assign=True)
         return head.double()
 
@@ -49,7 +52,13 @@ class Snapshot:
         """A lone unit's score [rows]; otherwise `ClassMap.decision` [rows, classes]."""
         if self.class_map.units == 1:
             return scores[:, 0]
-        return scoring.vote(scores, self.class_map.classes) if self.class_map.paired else scores
+        if not self.class_map.paired:
+            return scores
+        if not is_worth_compiling(10 * scores.size, scoring.vote):
+            return self.class_map.decision(torch.from_numpy(scores)).numpy()
+        votes = np.empty((len(scores), self.class_map.classes))
+        scoring.vote(scores, votes)
+        return votes
 
     def choose(self, scores: np.ndarray) -> np.ndarray:
         """Each row's class, as an index."""
@@ -61,7 +70,9 @@ class Snapshot:
 
     def predict(self, x: Array) -> np.ndarray:
         """`choose(scores(x))`, in bounded memory."""
-        return np.concatenate([self._predict(x[part]) for part in slices(len(x), self.block_rows)])
+        if x.shape[0] <= self.block_rows:
+            return self._predict(x)
+        return np.concatenate([self._predict(x[at]) for at in slices(x.shape[0], self.block_rows)])
 
     def _predict(self, x: Array) -> np.ndarray:
         if self.class_map.paired:
@@ -71,7 +82,9 @@ class Snapshot:
 
     def _empty_head(self) -> nn.Module:
         units, features = self.parameters["weight"].shape
-        return Perceptron(features, units, activation=self.activation)
+        head = Perceptron(features, units, activation=self.activation)
+        head.in_pairs = self.class_map.paired and units > 1
+        return head
 
 
 def parameters_of(head: nn.Module) -> dict[str, np.ndarray]:

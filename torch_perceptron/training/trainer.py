@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, Protocol
 
 import numpy as np
+import torch
 
 from ..settings import Settings
 from ..utils import limits
@@ -21,6 +22,7 @@ from .order import Stream, hold_out
 from .snapshot import Snapshot
 
 StopReason = Literal["converged", "loss-threshold", "stalled", "epochs", "interrupted"]
+FEWEST_STEPS_PER_CHECK = 20
 
 
 @dataclass
@@ -29,14 +31,11 @@ class Epoch:
 
     number: int
     loss: float  # measured as the rows came by, before each batch's update
-    unit_updates: list[int]  # rows that caused an update, for each unit
+    updates: int  # rows that caused an update; in one-vs-one and one-vs-rest, summed over the units
+    converged_units: list[int]  # the pairs that made no update
     seconds: float
     validation_accuracy: float | None = None
     stop_reason: StopReason | None = None  # set on the last epoch
-
-    @property
-    def updates(self) -> int:
-        return sum(self.unit_updates)
 
     @property
     def merit(self) -> float:
@@ -45,14 +44,14 @@ class Epoch:
 
 class Transforms(Protocol):
     def fit(self, rows: Loader, seed: int, world: World) -> Loader: ...
-    def __call__(self, x: Any) -> Any: ...
+    def apply_to(self, rows: Loader, device: torch.device) -> Loader: ...
 
 
 class Trainer:
     """Holds out validation rows, fits the transforms on the rest, fills in defaults, and learns.
 
-    `tol` is the least gain that counts for `patience`. `partial` says that more rows are to come,
-    so that a pass with no update is no proof of convergence.
+    `tol` is the least gain that counts for `patience`. `rows_before` says that these rows are
+    the next part of a stream, so that a pass with no update is no proof of convergence.
     """
 
     def __init__(
@@ -66,29 +65,54 @@ class Trainer:
         world: World = ALONE,
         one_per_class: bool = False,
         tol: float = 0.0,
-        partial: bool = False,
+        rows_before: int | None = None,
     ) -> None:
         limits.check(len(rows), limits.ROWS, "rows")
-        self.divisor, self.world, self.tol, self.partial = divisor, world, tol, partial
+        self.divisor, self.world, self.tol, self.partial = (
+            divisor,
+            world,
+            tol,
+            rows_before is not None,
+        )
         self.validation = None
+        if rows.sample_weight is not None and not rows.sample_weight.all():
+            rows = rows.subset(np.flatnonzero(rows.sample_weight))
         if settings.validation:
             held = hold_out(rows.labels, settings.validation, settings.seed, Stream.VALIDATION)
             rows, validation = (rows.subset(np.flatnonzero(part)) for part in (~held, held))
-            self.validation = validation.map(transforms) if transforms else validation
+            self.validation = validation
+        if settings.class_weight:
+            rows = _balanced(rows, classes, world)
+            self.validation = self.validation and _balanced(self.validation, classes, world)
         self.rows = rows  # as they were given; `train` yields their features
         self.train = transforms.fit(rows, settings.seed, world) if transforms else rows
-        limits.check(self.train.features, limits.FEATURES, "features")
+        if self.train.sparse and rows.device.type != "cpu":
+            raise InputError(f"sparse data trains on the CPU, not on {rows.device}")
+        if self.validation and transforms:
+            self.validation = transforms.apply_to(self.validation, rows.device)
+        most = limits.SPARSE_FEATURES if self.train.sparse else limits.FEATURES
+        limits.check(self.train.features, most, "features")
 
-        self.settings = settings = defaults.fill(settings, self.train, classes, divisor, world)
+        facts = defaults.Facts(self.train, classes, divisor, world, rows_before or 0)
+        self.settings = settings = defaults.fill(settings, facts)
         is_mlp = settings.model == "mlp"
         scheme = settings.multiclass or "ovr"
         self.class_map = ClassMap(classes, scheme, one_per_class=one_per_class or is_mlp)
         kind = Backprop if is_mlp else Learner
         self.learner = kind(settings, self.class_map, self.train, divisor, world)
 
+        # Where an epoch is only a few steps, several count as one for validation.
+        steps = facts.count / (settings.batch_size or 1)
+        stretch = math.ceil(FEWEST_STEPS_PER_CHECK / steps) if self.validation else 1
+        self.patience, self._count = (
+            (settings.patience or 0) * stretch,
+            facts.count - facts.rows_before,
+        )
+
         self.passes = 0  # since the weights were new; it picks each epoch's row order
         self.history: list[Epoch] = []
         self._best: Epoch | None = None
+        self._last_gain: Epoch | None = None
         self._best_model: Snapshot | None = None  # held only if it may be the one to keep
         self._settled: Snapshot | None = None  # the model after convergence
 
@@ -102,8 +126,8 @@ class Trainer:
             model = self.snapshot(latest=True) if self.validation else None
             if model and self.validation:
                 epoch.validation_accuracy = accuracy(model, self.validation, self.world)
-            if self._best is None or epoch.merit > self._best.merit + self.tol:
-                self._best, self._best_model = epoch, model if self.settings.patience else None
+            if self._note_merit(epoch) and self.settings.patience:
+                self._best_model = model
             epoch.stop_reason = self._reason_to_stop(epoch)
             yield epoch
 
@@ -132,6 +156,7 @@ class Trainer:
     def again(self, rows: Loader | None = None, **changes: Any) -> "Trainer":
         """A new trainer with the same settings, on this one's features or on other `rows`."""
         same: dict[str, Any] = {"epochs": len(self.history), "validation": None, "patience": None}
+        same["class_weight"] = None  # the rows carry their weights already
         settings = replace(self.settings, **same | changes)
         return Trainer(settings, rows or self.train, self.class_map.classes, divisor=self.divisor)
 
@@ -141,7 +166,6 @@ class Trainer:
             "learner": self.learner.state_dict(),
             "passes": self.passes,
             "history": [asdict(epoch) for epoch in self.history],
-            "best": self._best and self._best.number,
             "best_model": self._best_model and self._best_model.parameters,
         }
 
@@ -150,8 +174,10 @@ class Trainer:
         self.learner.load_state_dict(state["learner"])
         self.passes = state["passes"]
         self.history = [Epoch(**fields) for fields in state.get("history", ())]
+        self._best = self._last_gain = None
+        for epoch in self.history:
+            self._note_merit(epoch)
         if self.history:
-            self._best = self.history[state["best"] - 1]
             if state["best_model"]:
                 parameters = {name: np.asarray(v) for name, v in state["best_model"].items()}
                 self._best_model = replace(self.learner.snapshot(), parameters=parameters)
@@ -168,13 +194,25 @@ class Trainer:
         stats = self.learner.learn(*next(blocks))
         for examples, order in blocks:
             stats += self.learner.learn(examples, order)
-        updates, loss = self.learner.finish_epoch(stats, self.world.total(len(self.train)))
+        updates, loss = self.learner.finish_epoch(stats, self._count)
         if not math.isfinite(loss):
             raise InputError(
                 f"the weights overflowed in epoch {number}: "
                 "lower the learning rate, or scale the features down"
             )
-        return Epoch(number, loss, updates, time.perf_counter() - started)
+        total = sum(updates) // 2 if self.class_map.joint else sum(updates)
+        converged = [
+            unit for unit, count in enumerate(updates) if not count and self.class_map.paired
+        ]
+        return Epoch(number, loss, total, converged, time.perf_counter() - started)
+
+    def _note_merit(self, epoch: Epoch) -> bool:
+        """Is it the best so far? Of equals the later is, as it has learnt more, but it is no gain."""
+        if self._last_gain is None or epoch.merit > self._last_gain.merit + self.tol:
+            self._last_gain = epoch
+        if self._best is None or epoch.merit >= self._best.merit:
+            self._best = epoch
+        return self._best is epoch
 
     def _settle(self) -> None:
         self._settled = None
@@ -183,22 +221,29 @@ class Trainer:
             self._settled = self.learner.settle(self.train, epochs_left)
 
     def _converged(self, epoch: Epoch) -> bool:
-        return epoch.updates == 0 and not self.partial
+        return epoch.updates == 0 and not self.partial and not self.settings.penalty
 
     def _reason_to_stop(self, epoch: Epoch) -> StopReason | None:
         settings = self.settings
-        assert self._best and settings.epochs
+        assert self._last_gain and settings.epochs
         if self._converged(epoch):
             return "converged"
         if settings.loss_threshold is not None and epoch.loss <= settings.loss_threshold:
             return "loss-threshold"
-        if settings.patience and epoch.number - self._best.number >= settings.patience:
+        if settings.patience and epoch.number - self._last_gain.number >= self.patience:
             return "stalled"
         return "epochs" if epoch.number >= settings.epochs else None
 
 
+def _balanced(rows: Loader, classes: int, world: World) -> Loader:
+    counts = world.sum(torch.from_numpy(np.bincount(rows.labels, minlength=classes))).numpy()
+    weights = (counts.sum() / (classes * counts.clip(1)))[rows.labels]
+    given = 1.0 if rows.sample_weight is None else rows.sample_weight
+    return replace(rows, sample_weight=weights * given)
+
+
 def accuracy(model: Snapshot, rows: Loader, world: World = ALONE) -> float:
     right = np.concatenate([model.predict(x) == y for x, y in rows.blocks(model.block_rows)])
-    if rows.sample_weight is not None and rows.sample_weight.any():
-        return float(np.average(right, weights=rows.sample_weight))
-    return world.total(int(right.sum())) / world.total(len(rows))
+    weights = np.ones(len(rows)) if rows.sample_weight is None else rows.sample_weight
+    correct, total = world.sum(torch.tensor([weights[right].sum(), weights.sum()])).tolist()
+    return correct / total

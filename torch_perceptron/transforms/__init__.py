@@ -2,8 +2,23 @@
 
 from .association import Association
 from .chain import Chain, Transform
+from .impute import Impute
+from .one_hot import Join, OneHot
+from .radial import Radial
 from .standardize import Standardize
+from .text import Tfidf
 
-__all__ = ["BY_NAME", "Association", "Chain", "Standardize", "Transform"]
+__all__ = [
+    "BY_NAME",
+    "Association",
+    "Chain",
+    "Impute",
+    "Join",
+    "OneHot",
+    "Radial",
+    "Standardize",
+    "Tfidf",
+]
 
-BY_NAME: dict[str, type[Transform]] = {kind.name: kind for kind in (Standardize, Association)}
+_KINDS: list[type[Transform]] = [Impute, Standardize, OneHot, Tfidf, Join, Radial, Association]
+BY_NAME = {kind.name: kind for kind in _KINDS}

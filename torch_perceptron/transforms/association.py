@@ -14,7 +14,8 @@ from torch import Tensor, nn
 from ..data.schema import Schema
 from ..training.loader import Loader
 from ..utils import limits
-from .chain import Transform
+from ..utils.text import Numbered
+from .chain import Names, Transform
 
 SIDE = 7  # of a filter
 CELLS = 6  # along an edge; a region is 2×2 cells, and regions overlap
@@ -72,6 +73,9 @@ class Association(Transform):
         responses = torch.cat([self._responses(part) for part in self._chunks(x[:200])]).flatten()
         strong = responses.kthvalue(max(1, int(0.999 * len(responses)))).values
         self.gain = 255**2 / strong.clamp(min=1).float()
+
+    def names(self, before: Names, schema: Schema) -> Names:
+        return [Numbered("unit ", 1, self.out_features)]
 
     def forward(self, x: Tensor) -> Tensor:
         def as_bytes(chunk: Tensor) -> Tensor:

@@ -1,36 +1,59 @@
 """What a transform is, and several in a row."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
 
 from ..data.schema import Schema
+from ..data.table import Table
 from ..training.distributed import ALONE, World
 from ..training.loader import Loader
-from ..utils.arrays import CPU
+from ..utils.arrays import CPU, as_rows, dense
+
+Names = list[Sequence[str]]  # of the features, in runs; the numbers come first
 
 
 class Transform(nn.Module):
     """A module whose whole state is buffers, which `fit` sets from the training rows."""
 
     name: ClassVar[str]  # in the model file
-    stored: ClassVar[tuple[str, ...]]  # its buffers
+    stored: ClassVar[tuple[str, ...]] = ()  # its buffers
 
     def __init__(self) -> None:
         super().__init__()
         for name in self.stored:
             self.register_buffer(name, torch.empty(0))
 
-    def fit(self, rows: Loader, seed: int) -> None:
-        raise NotImplementedError
+    def fit(self, rows: Loader, seed: int) -> Loader | None:
+        """It may return the transformed rows, if fitting has made them anyway."""
+
+    def names(self, before: Names, schema: Schema) -> Names:
+        return before
 
     @classmethod
     def restore(cls, schema: Schema, tensors: dict[str, Tensor]) -> Self:
         transform = cls()
-        transform._buffers.update({name: tensors[name] for name in cls.stored})
+        transform._buffers.update(tensors)
         return transform
+
+
+class OnNumbers(Transform):
+    """Changes a matrix, or a table's numbers and nothing else of it."""
+
+    def forward(self, x: Any) -> Any:
+        if isinstance(x, Table):
+            return replace(x, numbers=self.change(as_rows(x.numbers)))
+        return self.change(dense(x))
+
+    def change(self, x: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    @staticmethod
+    def numbers_of(rows: Loader) -> Loader:
+        return rows.map(lambda x: as_rows(x.numbers)) if isinstance(rows.x, Table) else rows
 
 
 class Chain(nn.Sequential):
@@ -45,9 +68,38 @@ class Chain(nn.Sequential):
         It is done on the CPU, so that the device cannot change the result.
         """
         device, rows = rows.device, rows.to(CPU)
+        if isinstance(rows.x, Table):  # gathered once, rather than once for each transform
+            rows = replace(rows, x=rows.stored(), rows=None)
         for transform in self:
-            transform.fit(rows, seed)
-            transform._buffers.update(world.broadcast(transform._buffers))
-            rows = rows.map(transform)
+            fitted = transform.fit(rows, seed)
+            if world.size > 1:
+                fitted = None
+                transform._buffers.update(world.broadcast(transform._buffers))
+            rows = fitted or rows.map(transform)
+        return self._moved(rows, device)
+
+    def apply_to(self, rows: Loader, device: torch.device) -> Loader:
+        return self._moved(rows.to(CPU).map(self) if len(self) else rows, device)
+
+    def _moved(self, rows: Loader, device: torch.device) -> Loader:
+        if device == CPU:
+            return rows
+        if isinstance(rows.x, Table):  # its cells are encoded on the CPU
+            return rows.ready().to(device)
         self.to(device)
         return rows.to(device)
+
+    def names(self, schema: Schema) -> Names:
+        """What the last transform's outputs stand for."""
+        runs = [schema.names_of("number")]
+        for transform in self:
+            runs = transform.names(runs, schema)
+        return runs
+
+
+def name_at(names: Names, index: int) -> str:
+    for run in names:
+        if index < len(run):
+            break
+        index -= len(run)
+    return run[index]

@@ -1,33 +1,65 @@
 """Putting features on one scale."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from ..kernels.jit import compiled, is_worth_compiling
 from ..training.loader import Loader
+from ..utils.arrays import KERNEL_TYPES
 from ..utils.errors import InputError
-from .chain import Transform
+from .chain import OnNumbers
 
 VALUES_AT_ONCE = 2**18
 
 
-class Standardize(Transform):
-    """Zero mean and unit standard deviation for each feature, as measured on the training rows."""
+class Standardize(OnNumbers):
+    """Zero mean and unit standard deviation for each feature, as measured on the training rows.
+
+    Uncentred, it only divides by the root mean square. Another `fit` adds to the rows seen so far.
+    """
 
     name, stored = "standardize", ("mean", "std")
     mean: Tensor
     std: Tensor
 
+    def __init__(self, *, centred: bool = True) -> None:
+        super().__init__()
+        self.centred, self.rows_seen, self.variance = centred, 0, torch.zeros(())
+
     def fit(self, rows: Loader, seed: int) -> None:
-        origin = next(rows.blocks(1))[0][0].double()
+        numbers, count = self.numbers_of(rows), len(rows)
+        first = next(numbers.blocks(1))[0][0].double()
+        origin = first if self.centred else torch.zeros_like(first)
         total, squares = torch.zeros_like(origin), torch.zeros_like(origin)
-        for x, _ in rows.blocks(VALUES_AT_ONCE // rows.features):
+        for x, _ in numbers.blocks(VALUES_AT_ONCE // len(origin)):
             offsets = x - origin  # measured from a real row, so that the squares do not cancel
             total += offsets.sum(0)
-            squares += offsets.square().sum(0)
+            squares += offsets.square_().sum(0)
         if not squares.isfinite().all():
             raise InputError("the features are too large to standardise; scale them down")
-        std = (squares / len(rows) - (total / len(rows)).square()).clamp(min=0).sqrt()
-        self.mean, self.std = origin + total / len(rows), torch.where(std > 0, std, 1.0)
+        shift = total / count if self.centred else torch.zeros_like(total)
+        mean, variance = origin + shift, (squares / count - shift.square()).clamp(min=0)
+        if self.rows_seen:
+            new, gap = count / (count + self.rows_seen), mean - self.mean.cpu()
+            variance = self.variance.lerp(variance, new) + new * (1 - new) * gap.square()
+            mean = self.mean.cpu() + new * gap
+        self.rows_seen, self.variance = self.rows_seen + count, variance
+        self.mean, self.std = mean, torch.where(variance > 0, variance.sqrt(), 1.0)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def change(self, x: Tensor) -> Tensor:
+        plain = type(x) is Tensor and not torch.compiler.is_compiling() and not x.requires_grad
+        fits = plain and x.is_cpu and x.dtype in KERNEL_TYPES and x.shape[1:] == self.std.shape
+        if fits and is_worth_compiling(x.numel(), _scale):
+            out = np.empty(x.shape, np.float32)
+            _scale(x.contiguous().numpy(), self.mean.numpy(), self.std.numpy(), out)
+            return torch.from_numpy(out)
         return (x - self.mean).div_(self.std).float()
+
+
+@compiled
+def _scale(x: np.ndarray, mean: np.ndarray, std: np.ndarray, out: np.ndarray) -> None:
+    """The same in one pass."""
+    for row in range(len(x)):
+        for j in range(len(mean)):
+            out[row, j] = (x[row, j] - mean[j]) / std[j]

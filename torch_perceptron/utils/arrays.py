@@ -1,5 +1,9 @@
 """Arrays in the types that the kernels read."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -9,23 +13,84 @@ from .errors import InputError
 KERNEL_TYPES = (torch.uint8, torch.float32, torch.float64)
 CPU = torch.device("cpu")
 
-Array = np.ndarray | Tensor
+Array = Any  # [rows, features]: a NumPy array, a tensor, or a SciPy sparse array
 
 
-def as_rows(x: Array) -> Tensor:
-    """A contiguous tensor in a type that the kernels read. It is a view where possible."""
+@dataclass
+class Mapped:
+    """A file that is too large to convert at once: its rows are converted as they are read."""
+
+    file: np.ndarray
+    convert: Callable[[np.ndarray], np.ndarray]  # [rows, ...] → [rows, features]
+
+    def __post_init__(self) -> None:
+        first = self[:1]
+        self.shape, self.dtype = (len(self.file), first.shape[1]), first.dtype
+        self.nbytes = self.file.nbytes
+
+    def __len__(self) -> int:
+        return len(self.file)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
+        return self.convert(np.asarray(self.file[rows]))
+
+
+def is_sparse(x: object) -> bool:
+    """Is it one of SciPy's sparse types? Asking SciPy would mean importing it."""
+    return hasattr(x, "tocsr") or (isinstance(x, Tensor) and x.layout != torch.strided)
+
+
+def as_rows(x: Any) -> Any:
+    """A contiguous tensor or a CSR array, in a type that the kernels read. A view if possible."""
+    if is_sparse(x):
+        return _as_csr(x)
     if isinstance(x, np.ndarray):
-        if x.dtype.kind == "u" and x.itemsize > 1:  # torch cannot compare these
+        if x.itemsize > 8:
             x = x.astype(np.float64)
         # Unlike from_numpy, DLPack shares a read-only array without a warning.
         x = torch.from_dlpack(np.require(x, x.dtype.newbyteorder("="), ["C", "A"]))
     x = x.detach()
+    if x.device.type == "mps":  # Apple's GPUs have no float64
+        x = x.cpu()
     if x.dtype not in KERNEL_TYPES:
         if x.is_floating_point():
             x = x.float()
+        elif x.is_complex():
+            raise InputError("Complex data not supported")
         else:
+            x = (
+                x if x.is_signed() or x.dtype == torch.bool else x.double()
+            )  # torch's uint16 has no max
             x = x.to(torch.uint8 if x.min() >= 0 and x.max().item() <= 255 else torch.float64)
     return x.contiguous()
+
+
+def _as_csr(x: Any) -> Any:
+    from scipy import sparse
+
+    if isinstance(x, Tensor):
+        entries = x.detach().cpu().to_sparse_coo().coalesce()
+        values = entries.values().double().numpy()
+        x = sparse.coo_array((values, tuple(entries.indices().numpy())), shape=x.shape)
+    x = x if isinstance(x, sparse.csr_array) else sparse.csr_array(x)
+    if x.dtype not in (np.float32, np.float64):
+        x = sparse.csr_array((x.data.astype(np.float64), x.indices, x.indptr), shape=x.shape)
+    return x
+
+
+def on_device(x: Any, device: torch.device) -> Any:
+    """`as_rows` on a device. Sparse rows stay on the CPU, and a table's cells as they are."""
+    if isinstance(x, np.ndarray | Tensor | Mapped) or is_sparse(x):
+        x = as_rows(x[:] if isinstance(x, Mapped) else x)
+    return x.to(device) if isinstance(x, Tensor) else x
+
+
+def take(x: Any, rows: Tensor) -> Any:
+    return x[rows.numpy()] if is_sparse(x) else x.index_select(0, rows)
+
+
+def dense(x: Any) -> Tensor:
+    return torch.from_numpy(x.toarray()) if is_sparse(x) else x
 
 
 def as_numbers(values: object, source: object = "the input") -> np.ndarray:

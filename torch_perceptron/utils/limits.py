@@ -3,14 +3,18 @@
 from .errors import InputError
 
 ROWS = 2_000_000_000  # the kernels count rows in 32 bits
-CLASSES = 1_000
-UNITS = 5_000
+CLASSES = 25_000
+UNITS = 5_000  # in one-vs-one and one-vs-rest
 FEATURES = 1_000_000
-WEIGHTS = 100_000_000  # units × features
+SPARSE_FEATURES = 50_000_000
+ASSOCIATED_FEATURES = 10_000  # of a table under association units
+WEIGHTS = 300_000_000  # units × features
 LARGEST_WEIGHT = 1e100  # past this, scores and their squares overflow
 TRACED_ROWS, TRACED_FEATURES = 200, 16
 IMAGE_PIXELS = 64_000_000
-TEXT_BYTES = 2**30  # a CSV file, unpacked
+TEXT_BYTES = 2**32  # a CSV file, unpacked
+WORKBOOK_BYTES = 2**30  # unpacked
+DOCUMENT_BYTES = 2**27
 BYTES_IN_MEMORY = 8 * 2**30  # one array that is read or computed whole; .npy files are streamed
 
 

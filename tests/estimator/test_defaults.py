@@ -1,0 +1,222 @@
+"""The estimator on raw features, many classes, streams and penalties."""
+
+import inspect
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from scipy import sparse
+from sklearn import linear_model
+from sklearn.datasets import load_breast_cancer, load_iris, load_wine
+from sklearn.model_selection import cross_val_score
+
+from tests.helpers import assert_equal
+from torch_perceptron import Perceptron, PerceptronClassifier, fit, train
+from torch_perceptron.training import loader
+
+WINE, IRIS, CANCER = (load(return_X_y=True) for load in (load_wine, load_iris, load_breast_cancer))
+
+
+@pytest.mark.parametrize("scale", [1e-4, 1, 1e4])
+@pytest.mark.parametrize("x, y", [WINE, CANCER])
+def test_raw_features_at_any_scale(x, y, scale):
+    assert cross_val_score(PerceptronClassifier(), x * scale, y).mean() > 0.96
+
+
+@pytest.mark.parametrize("classes", [3, 4, 31])
+@pytest.mark.parametrize(
+    "options", [{}, {"batch_size": 1}, {"activation": "sigmoid"}, {"fit_intercept": False}]
+)
+def test_coef_applies_to_the_raw_rows_and_says_what_its_rows_are(classes, options):
+    random = np.random.default_rng(0)
+    x, y = random.normal(50, 9, (200, 5)), np.arange(200) % classes + 10
+    model = PerceptronClassifier(max_iter=2, **options).fit(x, y)
+    assert model.intercept_.any() == model.fit_intercept
+    if classes == 4:
+        assert model.pairs_.tolist()[:2] == [[10, 11], [10, 12]] and len(model.coef_) == 6
+    else:
+        assert model.pairs_ is None
+        np.testing.assert_allclose(x @ model.coef_.T + model.intercept_, model.decision_function(x))
+
+
+def test_the_estimator_and_train_standardise_alike():
+    model, run = PerceptronClassifier().fit(*WINE), train(WINE, holdout=0)
+    np.testing.assert_allclose(
+        model.decision_function(WINE[0]), run.model.decision_function(WINE[0]), atol=1e-4
+    )
+
+
+def test_two_hundred_classes_with_a_shared_offset():
+    random, y = np.random.RandomState(0), np.repeat(range(200), 30)
+    x = random.randn(200, 256)[y] + 3 * random.randn(6000, 256) + 3 * random.randn(256)
+    x, seen = x / np.linalg.norm(x, axis=1, keepdims=True), np.arange(6000) % 3 > 0
+    assert PerceptronClassifier().fit(x[seen], y[seen]).score(x[~seen], y[~seen]) > 0.885
+
+
+@pytest.mark.parametrize("options", [{}, {"early_stopping": True}])
+def test_a_large_x_is_not_copied_and_gives_the_same_weights(monkeypatch, options):
+    x = np.random.default_rng(0).normal(size=(40_000, 100)).astype(np.float32)
+    model, y = PerceptronClassifier(max_iter=2, **options), x[:, 0] > 0
+    held = model.fit(x, y).coef_
+    monkeypatch.setattr(loader, "STREAM_ABOVE", 100_000)
+    monkeypatch.setattr(loader, "BLOCK_BYTES", 100_000)
+    monkeypatch.setattr(
+        loader.Loader,
+        "resident",
+        property(
+            lambda rows: (
+                rows._examples(rows._load(slice(None)), slice(None)) if len(rows) <= 1000 else None
+            )
+        ),
+    )
+    tracemalloc.start()
+    model.fit(x, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < x.nbytes / 3
+    np.testing.assert_allclose(model.coef_, held, rtol=1e-6)
+
+
+@pytest.mark.parametrize("x, y", [WINE, CANCER])
+@pytest.mark.parametrize("chunk", [1, 50])
+def test_a_stream_that_begins_with_one_row(x, y, chunk):
+    model, order = PerceptronClassifier(), np.random.default_rng(0).permutation(len(y))
+    for rows in [order[:1], *np.array_split(order[1:], len(y) // chunk - 1)]:
+        model.partial_fit(x[rows], y[rows], classes=np.unique(y))
+    assert model.score(x, y) > 0.93
+
+
+def test_a_warm_start_on_floats_is_exact():
+    halves = PerceptronClassifier(max_iter=2, warm_start=True).fit(*CANCER).fit(*CANCER)
+    np.testing.assert_array_equal(halves.coef_, PerceptronClassifier(max_iter=4).fit(*CANCER).coef_)
+
+
+@pytest.mark.parametrize("how", ["partial_fit", "fit", "in place", "coef_init"])
+def test_assigned_weights_are_gone_on_from(how):
+    (x, y), good = CANCER, PerceptronClassifier().fit(*CANCER)
+    model, start = PerceptronClassifier(warm_start=True, max_iter=30).fit(x, 1 - y), {}
+    if how == "coef_init":
+        start = {"coef_init": good.coef_, "intercept_init": good.intercept_}
+    elif how == "in place":
+        model.coef_[:], model.intercept_[:] = good.coef_, good.intercept_
+    else:
+        model.coef_, model.intercept_ = good.coef_, good.intercept_
+    model.set_params(max_iter=1)
+    (model.partial_fit if how == "partial_fit" else model.fit)(x[10:30], y[10:30], **start)
+    assert model.score(x, y) > 0.97
+
+
+def test_class_weights_on_labels_that_look_like_numbers():
+    x, y = CANCER
+    by_text = PerceptronClassifier(class_weight={"0": 1, "1": 5}).fit(x, y.astype(str))
+    by_number = PerceptronClassifier(class_weight={0: 1, 1: 5}).fit(x, y)
+    np.testing.assert_array_equal(by_text.coef_, by_number.coef_)
+
+
+def test_rows_of_weight_zero_count_for_nothing():
+    (x, y), weights = CANCER, np.arange(569) % 3
+    model = PerceptronClassifier().partial_fit(x, y, classes=[0, 1], sample_weight=0 * weights)
+    before = model.partial_fit(x, y).coef_
+    np.testing.assert_array_equal(model.partial_fit(x, y, sample_weight=0 * weights).coef_, before)
+    stopping = PerceptronClassifier(early_stopping=True, class_weight="balanced")
+    pair = [
+        stopping.fit(x, labels, sample_weight=weights).coef_
+        for labels in (y, np.where(weights, y, 1 - y))
+    ]
+    np.testing.assert_array_equal(*pair)
+
+
+def test_early_stopping_on_iris():
+    models = (PerceptronClassifier(early_stopping=True, random_state=seed) for seed in range(5))
+    scores = [model.fit(*IRIS).score(*IRIS) for model in models]
+    assert np.mean(scores) > 0.94 and min(scores) > 0.92
+
+
+@pytest.mark.parametrize(
+    "kind, native", [("Int64", np.int64), ("boolean", bool), ("string", object)]
+)
+def test_pandas_labels_come_back_as_they_were(kind, native):
+    x, y = CANCER[0], pd.Series(CANCER[1]).astype(kind)
+    model = PerceptronClassifier().fit(x, y)
+    assert model.predict(x).dtype == native and model.score(x, y) > 0.97
+    y[3] = pd.NA
+    for labels in (y, list(y)):
+        with pytest.raises(ValueError, match="label"):
+            model.fit(x, labels)
+
+
+def test_straight_through_under_inference_mode():
+    with torch.inference_mode():
+        inside = PerceptronClassifier(update="straight-through", max_iter=3).fit(*WINE)
+    np.testing.assert_allclose(inside.coef_, PerceptronClassifier(max_iter=3).fit(*WINE).coef_)
+
+
+def test_scikit_learns_parameters_are_all_accepted(capsys):
+    theirs = linear_model.Perceptron().get_params()
+    assert theirs.keys() <= inspect.signature(PerceptronClassifier).parameters.keys()
+    model = PerceptronClassifier(**theirs | {"verbose": 1, "n_jobs": -1, "penalty": "elasticnet"})
+    assert model.fit(*CANCER).score(*CANCER) > 0.97 and "Epoch 1" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("penalty", ["l1", "l2", "elasticnet"])
+def test_alpha_means_what_it_does_in_scikit_learn(penalty):
+    # Every row is right from the start, so only the penalty moves the weights.
+    x, y = np.array([[1.0, 1], [-1, -1]] * 20), [1, 0] * 20
+    options = {"penalty": penalty, "alpha": 0.001, "max_iter": 2, "eta0": 0.5, "tol": None}
+    models = (
+        PerceptronClassifier(batch_size=1, average=False, **options),
+        linear_model.Perceptron(**options),
+    )
+    ours, theirs = (model.fit(x, y, coef_init=np.array([2.0, 0.01])).coef_ for model in models)
+    np.testing.assert_allclose(ours, theirs, atol=1e-3)
+    assert ours[0, 0] < 1.97
+
+
+@pytest.mark.parametrize("penalty", ["l1", "l2", "elasticnet"])
+def test_penalties_shrink_dense_and_sparse_weights_alike(penalty):
+    random = np.random.default_rng(0)
+    x = random.integers(-1, 2, (3000, 60)) * (random.random((3000, 60)) < 0.3)
+    y, options = x[:, :3].sum(1) > 0, {"standardize": False, "alpha": 0.01, "l1_ratio": 0.9}
+    plain = PerceptronClassifier(**options).fit(x, y)
+    dense, thin = (
+        PerceptronClassifier(penalty=penalty, **options).fit(rows, y)
+        for rows in (x, sparse.csr_array(x))
+    )
+    np.testing.assert_allclose(dense.coef_, thin.coef_, atol=1e-9)
+    assert np.abs(dense.coef_).sum() < np.abs(plain.coef_).sum() and dense.score(x, y) > 0.97
+    assert (
+        np.count_nonzero(dense.coef_) == 60
+        if penalty == "l2"
+        else np.count_nonzero(dense.coef_) < 10
+    )
+
+
+@pytest.mark.parametrize("classes", [2, 3, 5, 40])
+@pytest.mark.parametrize("index", [np.int32, np.int64])
+def test_sparse_and_dense_whole_numbers_give_the_same_bits(classes, index):
+    random = np.random.default_rng(classes)
+    x, y = random.poisson(0.2, (300, 50)), np.arange(300) % classes
+    thin = sparse.csr_array(x)
+    thin.indices, thin.indptr = thin.indices.astype(index), thin.indptr.astype(index)
+    models = [
+        PerceptronClassifier(standardize=False, max_iter=3).fit(rows, y) for rows in (x, thin)
+    ]
+    assert_equal(*(model.module_.state_dict() for model in models))
+    np.testing.assert_allclose(models[0].decision_function(x), models[1].decision_function(thin), atol=1e-12)
+    modules = [Perceptron(50, classes, dtype=torch.float64) for _ in range(2)]
+    for module, rows in zip(modules, (x, thin), strict=True):
+        fit(module, rows, y, epochs=2)
+    assert_equal(*(module.state_dict() for module in modules))
+    runs = [train((rows, y), standardize=False, epochs=2) for rows in (x, thin)]
+    assert_equal(*(run.model.head.state_dict() for run in runs))
+
+
+def test_millions_of_sparse_features():
+    columns = np.random.default_rng(0).integers(5_000_000, size=2000)
+    x = sparse.csr_array((np.ones(2000), columns, np.arange(0, 2001, 10)), (200, 5_000_000))
+    assert (
+        PerceptronClassifier(max_iter=3).fit(x, np.arange(200) % 2).score(x, np.arange(200) % 2)
+        == 1
+    )

@@ -1,0 +1,186 @@
+"""Raw text and LIBSVM files. scikit-learn's vectoriser is the judge."""
+
+import unicodedata
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+from sklearn.datasets import dump_svmlight_file
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_pipeline
+
+from tests.helpers import accuracy_of, assert_equal, read_file, table
+from torch_perceptron import InputError, PerceptronClassifier, load, train
+from torch_perceptron.data.schema import Schema
+from torch_perceptron.data.table import Table
+from torch_perceptron.training.loader import Loader
+from torch_perceptron.transforms import Tfidf, text
+
+
+def vectorised(texts, ngrams=1):
+    layer = Tfidf(ngrams)
+    [matrix] = layer.fit(Loader(Table.of_texts(texts), np.zeros(len(texts))), 0).x.encoded
+    [terms] = layer.names([], Schema(1, columns=("text",), kinds=("text",)))
+    return layer, matrix, [terms[index] for index in range(len(terms))]
+
+
+@pytest.fixture
+def reviews():
+    random = np.random.default_rng(0)
+    filler = [f"word{number}" for number in range(300)]
+    y = random.integers(2, size=400)
+    telling = [random.choice([["dull", "awful"], ["superb", "moving"]][label]) for label in y]
+    texts = [" ".join(["it was", word, "and", *random.choice(filler, 8)]) for word in telling]
+    return pd.DataFrame({"review": texts, "label": np.array(["bad", "good"])[y]})
+
+
+@given(
+    texts=st.lists(
+        st.lists(st.sampled_from(["a", "Be", "be", "x_1", "ÖL", "öl", "мир", "7"])).map(", ".join),
+        min_size=1,
+    ),
+    ngrams=st.integers(1, 3),
+)
+def test_the_features_are_scikit_learns(texts, ngrams):
+    texts, new = [*texts, "a"], ["", "unknown", "мир be BE unknown a"]
+    layer, matrix, terms = vectorised(texts, ngrams)
+    vocabulary = [term.replace(",", "") for term in terms]
+    options = {"token_pattern": r"\w+", "ngram_range": (1, ngrams), "sublinear_tf": True}
+    every = TfidfVectorizer(**options).fit(texts)
+    texts_with = dict(
+        zip(
+            every.get_feature_names_out(),
+            (every.transform(texts) > 0).toarray().sum(0),
+            strict=True,
+        )
+    )
+    assert set(vocabulary) == {
+        term for term, count in texts_with.items() if count > 1 or " " not in term
+    }
+    judge = TfidfVectorizer(vocabulary=vocabulary, **options).fit(texts)
+    for ours, rows in ((matrix, texts), (layer(Table.of_texts(new)).encoded[0], new)):
+        np.testing.assert_allclose(ours.toarray(), judge.transform(rows).toarray(), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "sentence, words",
+    [
+        ("नमस्ते दुनिया!", {"नमस्ते", "दुनिया"}),
+        ("我爱猫 ok", {"我", "爱", "猫", "我爱", "爱猫", "ok"}),
+        ("Straße STRASSE 한국어 🙂", {"straße", "한국어", "🙂"}),
+        ("café がき", {"café", "が", "き", "がき"}),
+    ],
+)
+def test_words_in_any_script_and_either_normal_form(sentence, words):
+    _, matrix, terms = vectorised([sentence, unicodedata.normalize("NFD", sentence)])
+    assert set(terms) == words
+    np.testing.assert_array_equal(*matrix.toarray())
+
+
+def test_shards_and_a_growing_table_change_nothing(monkeypatch):
+    random = np.random.default_rng(0)
+    texts = [
+        " ".join(map(str, random.integers(10**6, size=size))) for size in (0, 90_000, 5, 70_000)
+    ]
+    whole, matrix, _ = vectorised(texts, 2)
+    assert np.diff(matrix.indptr)[1] >= len(set(texts[1].split())) and matrix.data.min() > 0
+    monkeypatch.setattr(text, "SHARD_BYTES", 1000)
+    pieces, same, _ = vectorised(texts, 2)
+    assert_equal(whole.state_dict(), pieces.state_dict())
+    assert (matrix != same).nnz == 0
+
+
+def test_a_column_of_sentences_is_found_and_shown(command, cli, tmp_path, reviews):
+    reviews.to_csv(path := tmp_path / "reviews.csv", index=False)
+    run = command("--ngrams 2 --dataset", path)
+    assert run.results["test"]["accuracy"] == 1 and "1 text column (review)" in run.out
+    assert "superb" in run.out.partition("For good:")[2] and cli("evaluate", run.folder).status == 0
+    model = load(run.folder)
+    assert model.predict(["so DULL!", "Superb.", "", None])[:2].tolist() == ["bad", "good"]
+    assert model.predict("a moving film").tolist() == ["good"]
+    (tmp_path / "new.csv").write_text('review\nawful, just awful\n"superb, truly"\n')
+    (tmp_path / "one.txt").write_text("A moving\nstory, this.\n")
+    said = table(cli("predict", run.folder, tmp_path / "new.csv", tmp_path / "one.txt"))
+    assert [row["prediction"] for row in said] == ["bad", "good", "good"]
+    assert cli("export", run.folder, tmp_path / "a.onnx").refused("text columns")
+
+
+def test_words_of_the_test_rows_are_not_in_the_model(tmp_path, reviews):
+    reviews.assign(review=reviews.review + " secretword").to_csv(tmp_path / "test.csv")
+    train(reviews, test=tmp_path / "test.csv").model.save(tmp_path)
+    stored = (tmp_path / "model.safetensors").read_bytes()
+    assert b"superb" in stored and b"secretword" not in stored
+
+
+def test_text_beside_numbers_categories_and_more_text(reviews):
+    random = np.random.default_rng(0)
+    more = reviews.assign(stars=random.normal(size=400), shop=random.choice(["a", "b"], 400))
+    run = train(more.assign(reply=list(reviews.review[::-1])))
+    assert accuracy_of(run) > 0.95 and "review: superb" in run.summary
+
+
+def test_a_folder_of_texts_and_lists_in_memory(tmp_path, reviews):
+    for number, (review, label) in enumerate(reviews.to_numpy()):
+        (tmp_path / label).mkdir(exist_ok=True)
+        (tmp_path / label / f"{number}.txt").write_text(review)
+    (tmp_path / "README.txt").write_text("about")
+    for data in (
+        tmp_path,
+        (list(reviews.review), list(reviews.label)),
+        (reviews.review, reviews.label),
+    ):
+        run = train(data)
+        assert accuracy_of(run) == 1 and set(run.model.predict(tmp_path / "good")) == {"good"}
+
+
+def test_stray_quote_marks_keep_every_row(tmp_path):
+    messages = [
+        '"Wait for me at the gate',
+        "see you there soon",
+        'he said so, "really"',
+        '"Yes" she said to him',
+    ]
+    (path := tmp_path / "sms").write_text(
+        "".join(f"{'ham' if k % 2 else 'spam'}\t{m}\n" for k, m in enumerate(messages * 5))
+    )
+    assert read_file(path)[0].x.texts[0].to_pylist() == messages * 5
+    frame = pd.DataFrame(
+        {"text": [*messages, "two\nlines of words here"] * 4, "label": [0, 1] * 10}
+    )
+    for rows in (frame, frame[frame.index % 5 < 4]):
+        rows.to_csv(path, sep="\t", index=False)
+        assert read_file(path)[0].x.texts[0].to_pylist() == list(rows.text)
+
+
+@pytest.mark.parametrize("zero_based", [False, True])
+def test_libsvm_files_of_any_width(command, cli, tmp_path, zero_based):
+    x = sparse.random_array((300, 40), density=0.2, format="csr", random_state=0)
+    x.indices, x.indptr = x.indices.astype(np.int32), x.indptr.astype(np.int32)
+    y = np.where(x[:, :5].sum(1) > x[:, 5:10].sum(1), 1, -1)
+    for name, width in (("train", 30), ("narrow.t", 20), ("wide.svm", 40)):
+        dump_svmlight_file(x[:, :width], y, str(tmp_path / name), zero_based=zero_based)
+    for name in ("narrow.t", "wide.svm"):
+        run = command("--dataset", tmp_path / "train", "--test", tmp_path / name)
+        assert run.results["features"] == 30 and run.results["test"]["accuracy"] > 0.85
+    said = [int(row["prediction"]) for row in table(cli("predict", run.folder, tmp_path / name))]
+    assert said == load(run.folder).predict(x[:, :30].toarray()).tolist()
+    (tmp_path / "bad").write_text("1 1:0.5 2:x\n")
+    assert command("--dataset", tmp_path / "bad").refused("LIBSVM")
+
+
+def test_a_pipeline_with_l1_keeps_only_the_telling_words(reviews, tmp_path):
+    words, model = TfidfVectorizer(), PerceptronClassifier(penalty="l1", alpha=0.005)
+    assert (
+        make_pipeline(words, model)
+        .fit(reviews.review, reviews.label)
+        .score(reviews.review, reviews.label)
+        == 1
+    )
+    model.save(tmp_path)
+    kept = set(words.get_feature_names_out()[load(tmp_path).head.weight[0].numpy() != 0])
+    assert {"dull", "awful", "superb", "moving"} <= kept and len(kept) < 30
+    with pytest.raises(InputError, match="sparse data trains on the CPU"):
+        PerceptronClassifier(device="cuda").fit(words.transform(reviews.review), reviews.label)

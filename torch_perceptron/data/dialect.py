@@ -1,0 +1,165 @@
+"""How a text table is written, judged from its first rows: the separator, and the header."""
+
+import csv
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ..utils.errors import InputError
+from .cells import MISSING, NUMBER
+from .dataset import Request
+from .header import LABEL_NAMES, name_key
+
+HEAD_ROWS, HEAD_CELLS = 300, 50_000
+SEPARATORS = "\t;|, "  # of two that fit equally well, the earlier is the less likely to be chance
+
+Head = list[list[str]]
+csv.field_size_limit(max(csv.field_size_limit(), 2**30))
+
+
+def first_rows(text: str, separator: str, quoted: bool = True, most: int = HEAD_ROWS) -> Head:
+    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    rows = csv.reader(
+        _lines(text), delimiter=separator, skipinitialspace=separator == " ", quoting=quoting
+    )
+    head, cells = [], 0
+    for row in itertools.islice(rows, most):
+        head.append([cell.strip() for cell in row])
+        if (cells := cells + len(row)) > HEAD_CELLS and len(head) > 10:
+            break
+    return head
+
+
+def usual_width(head: Head) -> tuple[int, float]:
+    """The commonest number of cells in a row, and the share of the rows that have it."""
+    widths = Counter(len(row) for row in reversed(head) if any(row))
+    [(width, count)] = widths.most_common(1) or [(0, 0)]
+    return width, count / max(1, widths.total())
+
+
+def find_separator(text: str, request: Request) -> str:
+    """The one that gives the most rows one width, and then the most numbers."""
+    if given := request.options.delimiter:
+        return {"tab": "\t", "\\t": "\t", "space": " "}.get(given, given)
+    text, schema = text[: 2**23], request.schema
+
+    def fit(separator: str) -> tuple[float, float]:
+        head = first_rows(text, separator, quoted=separator != "\t", most=60)
+        head = [row[:-1] if separator == " " and row and not row[-1] else row for row in head]
+        width, share = usual_width(head)
+        cells = [cell for row in head[-3:] for cell in row[:50] if cell]
+        numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in cells) / max(1, len(cells))
+        if separator == "\t" and width < 2:  # cells of several lines
+            width, share = usual_width(first_rows(text, separator, most=60))
+        is_prose = separator == " " and numbers < 0.3 and (share < 1 or len(head) < 5)
+        return (0, 0) if width < 2 or is_prose else (share, numbers)
+
+    first = re.sub('^"(.*)"$', r"\1", next(_lines(text), "").strip())
+    if schema and schema.width == 1 and name_key(first) == name_key(schema.feature_names[0]):
+        return "\x1f"  # a single column
+    fits = {separator: fit(separator) for separator in SEPARATORS if separator in text[: 2**20]}
+    best = max(fits, key=lambda separator: fits[separator], default=",")
+    return best if fits and fits[best][0] >= 0.4 else "\x1f"
+
+
+def find_header(head: Head, source: str, request: Request) -> tuple[int, list[str] | None]:
+    """How many rows come before the data, and the column names if the last of those has them."""
+    width, used = usual_width(head)[0], max(sum(map(bool, row)) for row in head)
+
+    def is_title(row: list[str]) -> bool:
+        filled = [cell for cell in row if cell]
+        alone = len(filled) == 1 and row[0] and used > 2
+        short = (
+            len(row) < max(2, width - 1)
+            or alone
+            or (2 * len(filled) < used and not any(map(NUMBER.fullmatch, filled)))
+        )
+        return not filled or bool(short and _is_word(filled[0]) and width > 1)
+
+    start = next((number for number, row in enumerate(head) if not is_title(row)), 0)
+    first, body = head[start], [row for row in head[start + 1 :] if len(row) == width and any(row)]
+    if not any(first[width:]):  # a header may end in a separator
+        first = first[:width]
+    if body and len(first) == width - 1:  # R leaves out the name of its row numbers
+        first = [*first, ""] if not any(row[-1] for row in body) else ["", *first]
+    answer = request.options.header
+    if answer == "yes" and len(first) != width:
+        raise InputError(f"{source}: the header has {len(first)} cells, and the rows {width}")
+    if answer == "yes" or (
+        answer is None and len(first) == width and _is_header(first, body, source, request)
+    ):
+        return start + 1, first
+    return start, None
+
+
+def _is_header(first: list[str], body: Head, source: str, request: Request) -> bool:
+    schema, options, keys = request.schema, request.options, set(map(name_key, first)) - {""}
+    columns = [
+        [row[c] for row in body if row[c].casefold() not in MISSING] for c in range(len(first))
+    ]
+    if schema and schema.named:
+        expected = set(map(name_key, schema.feature_names))
+        if expected <= keys or 2 * len({k for k in expected & keys if not k.isdecimal()}) >= len(
+            expected
+        ):
+            return True
+    named = (
+        options.label or "",
+        *options.features,
+        *options.exclude,
+        *options.categorical,
+        *options.text,
+    )
+    if any(
+        name_key(name) in keys for name in (*named, *request.keep, *LABEL_NAMES) if _is_word(name)
+    ):
+        return all(
+            cell not in below for cell, below in zip(first, columns, strict=True) if _is_word(cell)
+        )
+
+    numeric = [
+        c
+        for c, cells in enumerate(columns)
+        if 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in cells[:20]) > len(cells[:20])
+    ]
+    if not body:  # a lone row: for a model it is data, and for training there is nothing to learn
+        return not (schema and schema.kinds) and 2 * sum(map(_is_word, first)) > len(first)
+    if numeric and 2 * sum(_is_word(first[c]) for c in numeric) >= len(numeric):
+        return True
+    # A name does not occur again in a column of repeating words, but a value does.
+    repeating = [
+        c
+        for c, cells in enumerate(columns)
+        if c not in numeric and 0 < 2 * len(set(cells)) <= len(cells)
+    ]
+    strangers = [c for c in repeating if _is_word(first[c]) and first[c] not in columns[c]]
+    if numeric:
+        return _is_scale(first) and len(strangers) == sum(map(_is_word, first))
+    if len(strangers) == len(repeating) > 0 and len(keys) == sum(map(bool, first)):
+        return not (schema and not schema.named and len(body) < 20)
+    if schema or (repeating and 2 * len(strangers) <= len(repeating)):
+        return False
+    raise InputError(f"{source}: cannot tell if the first row is a header; say --header yes or no")
+
+
+def _is_scale(first: list[str]) -> bool:
+    """Names may be numbers: pandas' 0, 1, 2, or years or wavelengths beside a word."""
+    figures = [cell for cell in first if re.fullmatch(r"\d+(\.\d+)?", cell)]
+    if not any(map(_is_word, first)):
+        return len(figures) > 2 and figures == [str(number) for number in range(len(figures))]
+    steps = np.diff(np.array(figures, float))
+    steady = len(steps) > 0 and (steps.min() > 0 or steps.max() < 0)
+    has_digits = any(re.search(r"\d", cell) for cell in first if _is_word(cell))
+    return bool(steady and not has_digits and (len(steps) > 8 or np.ptp(steps) < 1e-9))
+
+
+def _is_word(cell: str) -> bool:
+    return cell.casefold() not in MISSING and not NUMBER.fullmatch(cell)
+
+
+def _lines(text: str) -> Iterator[str]:
+    return (match[0] for match in re.finditer(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text))

@@ -1,0 +1,117 @@
+"""Folders of images or of text files, with a subfolder per class."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..utils.errors import InputError
+from ..utils.text import listing
+from . import images
+from .dataset import Request, Rows
+from .labels import Labels
+from .schema import Schema
+from .table import Table
+
+DOCUMENTS = (".txt", ".text", ".md", ".eml", ".html", ".htm", "")
+TRAINING = re.compile(r"(?i)(.*[\W_])?train(ing)?([\W_].*|set|data)?")
+TESTING = re.compile(r"(?i)(.*[\W_])?(test(ing)?|val(id|idation)?|dev|eval)([\W_].*|set|data)?")
+
+
+def is_document(path: Path) -> bool:
+    return path.suffix.lower() in DOCUMENTS or (path.suffix[1:].isalnum() and len(path.suffix) > 9)
+
+
+def read(path: Path, request: Request) -> tuple[Rows, Rows | None]:
+    if not request.labelled:
+        return _read_files(path, request), None
+    if not path.is_dir():
+        raise InputError(
+            f"{path} is one file; labels come from a folder with a subfolder per class"
+        )
+    path, folders = _past_wrappers(path)
+    training = [folder for folder in folders if TRAINING.fullmatch(folder.name)]
+    # Test folders first, then validation ones.
+    testing = sorted(
+        (f for f in folders if TESTING.fullmatch(f.name)),
+        key=lambda f: "test" not in f.name.lower(),
+    )
+    if len(training) == 1 and (testing or len(folders) == 1 or _repeat_their_subfolders(folders)):
+        train = _read_files(_past_wrappers(training[0])[0], request)
+        testing = [folder for folder in testing if _subfolders(folder)]
+        if others := [f.name for f in folders if f not in (*training, *testing[:1])]:
+            train.notes.append(f"Left out the folders {listing(others)}.")
+        with_schema = replace(request, schema=train.schema)
+        return train, _read_files(_past_wrappers(testing[0])[0], with_schema) if testing else None
+    if _repeat_their_subfolders(folders) and not (request.options.digits or request.schema):
+        raise InputError(
+            f"the folders {listing([f.name for f in folders])} in {path} have the same subfolders, "
+            "so they may be splits or classes; name two with --dataset and --test, or say --classes all"
+        )
+    return _read_files(path, request), None
+
+
+def _read_files(path: Path, request: Request) -> Rows:
+    found, schema = _files_in(path) if path.is_dir() else [path], request.schema
+    pictures = [file for file in found if images.is_image(file)]
+    documents = [
+        file
+        for file in found
+        if is_document(file) and not (request.labelled and file.parent == path)
+    ]
+    of_text = schema.kinds == ("text",) if schema else len(documents) > 4 * len(pictures)
+    files = documents if of_text else pictures
+    if not files:
+        raise InputError(f"{path} holds no images or text files; name a table by its own file")
+    labels = _labels(path, files) if request.labelled else None
+    x: Any
+    if of_text:
+        from .unpacking import read_text
+
+        x = Table.of_texts([read_text(file) for file in files])
+        schema = schema or Schema(1, columns=("text",), kinds=("text",))
+    else:
+        x, schema = images.read(files, schema, path)
+    others = [str(file.relative_to(path)) for file in sorted(set(found) - set(files))]
+    notes = [f"Left out these other files: {listing(others, 5)}."] if others else []
+    return Rows(x, labels, schema, notes, list(map(str, files)))
+
+
+def _labels(folder: Path, files: list[Path]) -> Labels:
+    if loose := next((file for file in files if file.parent == folder), None):
+        raise InputError(f"{loose} has no label; put each image in a subfolder named for its class")
+    names = [file.relative_to(folder).parts[0] for file in files]
+    whole_numbers = all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", name) for name in set(names))
+    return Labels.of(list(map(int, names)) if whole_numbers else names, str(folder))
+
+
+def _entries(folder: Path) -> list[Path]:
+    return sorted(
+        entry for entry in folder.iterdir() if not entry.name.startswith((".", "__MACOSX"))
+    )
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    return [entry for entry in _entries(folder) if entry.is_dir()]
+
+
+def _past_wrappers(folder: Path) -> tuple[Path, list[Path]]:
+    """An archive often unpacks into a folder of one folder."""
+    inner = _subfolders(folder)
+    while len(inner) == 1 and len(deeper := _subfolders(inner[0])) > 1:
+        folder, inner = inner[0], deeper
+    return folder, inner
+
+
+def _repeat_their_subfolders(folders: list[Path]) -> bool:
+    names = [{inner.name for inner in _subfolders(folder)} for folder in folders]
+    return len(names) > 1 and len(set.intersection(*names)) > 1
+
+
+def _files_in(folder: Path, above: frozenset[Path] = frozenset()) -> list[Path]:
+    """All the files, through linked folders too, but not hidden ones."""
+    here = folder.resolve()
+    if any(visited.is_relative_to(here) for visited in above):  # a link back up would never end
+        return []
+    entries = _entries(folder)
+    return [f for e in entries for f in (_files_in(e, above | {here}) if e.is_dir() else [e])]

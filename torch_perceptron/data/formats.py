@@ -1,0 +1,169 @@
+"""From any kind of table to its cells. Each format is one library call."""
+
+import csv
+import io
+import warnings
+import zipfile
+from dataclasses import replace
+from html import unescape
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..utils import limits
+from ..utils.errors import InputError
+from . import delimited
+from .cells import Cells
+from .dataset import Request
+from .header import Header
+from .unpacking import read_text
+
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+
+
+def read_file(path: Path, request: Request) -> Cells:
+    suffix = path.suffix.lower()
+    if suffix in (".json", ".jsonl", ".pt", ".pkl", ".h5", ".mat"):
+        raise InputError(f"{path}: {suffix} files are not read; save it as CSV, Parquet or .npz")
+    if suffix in (".parquet", ".pq"):
+        return _read_parquet(path)
+    if suffix in WORKBOOKS:
+        return _read_workbook(path, request)
+    if ".arff" in (part.lower() for part in path.suffixes[-2:]):
+        return _read_arff(path)
+    return delimited.parse(read_text(path), str(path), request)
+
+
+def read_frame(frame: Any) -> Cells:
+    """A pandas or Polars data frame."""
+    names = [str(name) for name in frame.columns]
+    if len(frame) == 0 or len(set(names)) < len(names):
+        raise InputError("the data frame has no rows, or two columns of one name")
+    columns = [column for _, column in frame.items()] if hasattr(frame, "items") else frame
+    return _typed_cells("the data frame", names, [_as_arrow(column) for column in columns])
+
+
+def read_records(rows: Any) -> Cells:
+    """One row of mixed cells, or a list or array of them, with no names."""
+    grid = np.atleast_2d(np.asarray(rows, object))
+    if grid.ndim != 2 or grid.size == 0:
+        raise InputError(f"the input must be rows of cells, not of shape {grid.shape}")
+    cells = _typed_cells("the input", [""] * grid.shape[1], [_as_arrow(c) for c in grid.T])
+    cells.header.names = None
+    return cells
+
+
+def _as_arrow(values: Any) -> pa.ChunkedArray:
+    try:
+        array = (
+            values.to_arrow() if hasattr(values, "to_arrow") else pa.array(values, from_pandas=True)
+        )
+    except (pa.ArrowException, OverflowError):  # mixed types
+        array = pa.array(list(map(str, values)))
+    return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+
+
+def _read_parquet(path: Path) -> Cells:
+    import pyarrow.parquet
+
+    try:
+        file = pyarrow.parquet.ParquetFile(path)
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        counts = (g.column(c).num_values for g in groups for c in range(g.num_columns))
+        limits.check_memory(8 * sum(counts), path)
+        table = file.read()
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{path} is not a readable Parquet file: {error}") from error
+    if table.num_rows == 0:
+        raise InputError(f"{path} has no rows")
+    return _typed_cells(str(path), table.column_names, table.columns)
+
+
+def _read_workbook(path: Path, request: Request) -> Cells:
+    """The sheet with the most filled cells, by way of CSV, so that titles and gaps read alike."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                size = sum(entry.file_size for entry in archive.infolist())
+            limits.check(
+                size, limits.WORKBOOK_BYTES, f"unpacked bytes in {path}", "Save it as CSV."
+            )
+        quiet = warnings.catch_warnings(action="ignore")  # about defaults that are not used here
+        with quiet, CalamineWorkbook.from_path(path) as book:
+            sheets = {name: book.get_sheet_by_name(name).to_python() for name in book.sheet_names}
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path} is not a readable workbook: {error}") from error
+    sizes = {name: sum(cell != "" for row in rows for cell in row) for name, rows in sheets.items()}
+    name, text = max(sizes, key=lambda name: sizes[name]), io.StringIO()
+    rows = (
+        [int(c) if type(c) is float and c.is_integer() else c for c in row] for row in sheets[name]
+    )
+    csv.writer(text).writerows(rows)
+    as_csv = replace(request, options=replace(request.options, delimiter=","))
+    cells = delimited.parse(text.getvalue(), str(path), as_csv)
+    if sum(map(bool, sizes.values())) > 1:
+        cells.notes.append(f"Read the largest sheet, {name!r}.")
+    return cells
+
+
+def _read_arff(path: Path) -> Cells:
+    from scipy.io import arff
+
+    # SciPy's reader takes only ASCII, so other letters pass through it as character references.
+    text = read_text(path).encode("ascii", "xmlcharrefreplace").decode()
+    try:
+        records, about = arff.loadarff(io.StringIO(text, newline=None))
+    except (
+        OSError,
+        ValueError,
+        NotImplementedError,
+        StopIteration,
+        IndexError,
+        csv.Error,
+    ) as error:
+        raise InputError(f"{path} is not an ARFF file that SciPy reads: {error}") from error
+    if len(records) == 0:
+        raise InputError(f"{path} has no rows")
+    columns = []
+    for name in about.names():
+        values = records[name]
+        if values.dtype.kind == "S":
+            found, codes = np.unique(values, return_inverse=True)
+            values = pa.DictionaryArray.from_arrays(codes, [unescape(v.decode()) for v in found])
+        columns.append(
+            pa.chunked_array([values if isinstance(values, pa.Array) else values.copy()])
+        )
+    return _typed_cells(str(path), list(map(unescape, about.names())), columns)
+
+
+def _typed_cells(source: str, names: list[str], columns: list[pa.ChunkedArray]) -> Cells:
+    plain: list[tuple[str, pa.ChunkedArray]] = []
+    nominal = set()
+    for name, column in zip(names, columns, strict=True):
+        try:
+            if pa.types.is_nested(column.type):
+                plain += _vector_columns(source, name, column)
+                continue
+            if pa.types.is_dictionary(column.type):
+                nominal.add(len(plain))
+            if not pa.types.is_primitive(column.type) or pa.types.is_temporal(column.type):
+                column = column.cast(pa.large_string())
+        except pa.ArrowException:  # pictures, records, lists of words: left out, as if empty
+            column = pa.chunked_array([pa.nulls(len(column), pa.string())])
+        plain.append((name, column))
+    header = Header(source, [name for name, _ in plain], len(plain))
+    return Cells(header, [column for _, column in plain], nominal=frozenset(nominal))
+
+
+def _vector_columns(source: str, name: str, column: pa.ChunkedArray) -> list[tuple[str, Any]]:
+    """A column of equally long lists of numbers, such as embeddings, becomes that many columns."""
+    values = pc.list_flatten(column).cast(pa.float64()).to_numpy()
+    if column.null_count or len(pc.unique(pc.list_value_length(column))) != 1:
+        raise InputError(f"{source}: the lists in column {name!r} differ in length")
+    matrix = values.reshape(len(column), -1)
+    return [(f"{name}[{k}]", pa.chunked_array([matrix[:, k]])) for k in range(matrix.shape[1])]

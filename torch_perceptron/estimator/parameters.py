@@ -1,0 +1,79 @@
+"""The estimator's parameters, as the trainer's settings."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.utils import check_random_state
+
+from ..settings import Settings, check_number
+from ..training.loader import Loader
+from ..utils.errors import SettingError
+from .scaler import Scaler
+
+# Settings that go by scikit-learn's name here.
+RENAMED = {
+    "epochs": "max_iter",
+    "lr": "eta0",
+    "bias": "fit_intercept",
+    "bias_input": "intercept_scaling",
+    "seed": "random_state",
+    "validation": "validation_fraction",
+    "patience": "n_iter_no_change",
+}
+SAME_NAME = "activation init multiclass update batch_size margin average shuffle backend penalty alpha l1_ratio"
+
+
+def as_settings(estimator: Any, fixed: dict[str, Any], stream: bool) -> Settings:
+    """`fixed` settings stand in for those that the estimator leaves open."""
+    values: dict[str, Any] = {name: getattr(estimator, name) for name in SAME_NAME.split()}
+    values |= {name: getattr(estimator, ours) for name, ours in RENAMED.items()}
+    values |= {name: value for name, value in fixed.items() if values[name] is None}
+    if not isinstance(estimator.random_state, Integral):
+        # None draws fresh entropy, which leaves NumPy's global generator alone.
+        source = (
+            np.random.RandomState() if estimator.random_state is None else estimator.random_state
+        )
+        values["seed"] = int(check_random_state(source).randint(2**31))
+    values["class_weight"] = "balanced" if estimator.class_weight == "balanced" else None
+    if not estimator.early_stopping:
+        values["validation"] = None
+        values["patience"] = None if estimator.tol is None else estimator.n_iter_no_change
+    values |= {"epochs": 1} if stream else {}
+    try:
+        check_number("tol", estimator.tol, zero=True)
+        settings = Settings(**values, device=str(estimator.device))
+        settings.check()
+    except SettingError as error:
+        raise SettingError(RENAMED.get(error.name, error.name), error.problem) from None
+    return settings
+
+
+def to_keep(settings: Settings, rows: Loader) -> dict[str, Any]:
+    """The filled-in settings that later calls go on with. The margin follows the rows seen."""
+    kept = {"lr": settings.lr, "multiclass": settings.multiclass}
+    return kept | ({"margin": 0.0} if rows.of_bytes else {})
+
+
+def new_scaler(estimator: Any, rows: Loader) -> Scaler | None:
+    wanted = estimator.standardize
+    if wanted not in (None, "auto", True, False):
+        raise SettingError("standardize", f"must be None, True or False, not {wanted!r}")
+    if wanted in (None, "auto"):
+        wanted = estimator.batch_size != 1 and not rows.of_bytes
+    # Sparse rows are never centred, which would make them dense.
+    return Scaler(centred=bool(estimator.fit_intercept)) if wanted and not rows.sparse else None
+
+
+def threads(estimator: Any) -> int:
+    jobs, available = estimator.n_jobs, torch.get_num_threads()
+    if jobs is not None and (not isinstance(jobs, Integral) or jobs == 0):
+        raise SettingError("n_jobs", f"must be None or a whole number other than 0, not {jobs!r}")
+    return (
+        available
+        if jobs is None
+        else int(jobs)
+        if int(jobs) > 0
+        else max(1, available + 1 + int(jobs))
+    )

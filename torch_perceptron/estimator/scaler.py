@@ -1,0 +1,33 @@
+"""Standardising inside the estimator, whose weights apply to the raw features all the same."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..training.distributed import ALONE, World
+from ..training.loader import Loader
+from ..transforms import Chain, Standardize
+
+
+class Scaler(Chain):
+    def __init__(self, *, centred: bool) -> None:
+        super().__init__(Standardize(centred=centred))
+        self.frozen = False  # a warm start on the same rows must not move the scale
+
+    def fit(self, rows: Loader, seed: int, world: World = ALONE) -> Loader:
+        if rows.sparse:  # it follows dense rows, and centring leaves no zeros
+            rows = replace(rows, x=rows.x.toarray())
+        return self.apply_to(rows, rows.device) if self.frozen else super().fit(rows, seed, world)
+
+    def to_raw(self, weight: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        mean, std = self._moments()
+        raw = weight / std
+        return raw, bias - np.einsum("uf,f->u", raw, mean)
+
+    def from_raw(self, weight: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        mean, std = self._moments()
+        return weight * std, bias + np.einsum("uf,f->u", weight, mean)
+
+    def _moments(self) -> tuple[np.ndarray, np.ndarray]:
+        [layer] = self
+        return layer.mean.numpy(force=True), layer.std.numpy(force=True)

@@ -1,0 +1,138 @@
+"""The joint rule for many classes on the CPU, at the speed of a float32 matrix product.
+
+The product only shortlists: a rival whose estimate is within rounding of the best one is scored
+again in float64. So the result is that of `cpu.epoch`, bit for bit.
+"""
+
+import math
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..rule import Rule, State
+from ..utils.arrays import is_sparse, slices
+from . import cpu
+from .eager import Examples
+from .jit import compiled
+from .scoring import estimate, rounding_bound
+from .simd import dots
+
+WORTH_A_PRODUCT = 2**19  # multiplications in a batch
+FEWEST_UNITS = FEWEST_ROWS = 16
+
+
+def epoch(
+    examples: Examples, order: Tensor, signs: Tensor | None, state: State, rule: Rule
+) -> Tensor:
+    count, size = len(state.weights), min(rule.batch_size, len(order))
+    small = count < FEWEST_UNITS or size < FEWEST_ROWS
+    if small or is_sparse(examples.x) or size * state.weights.numel() < WORTH_A_PRODUCT:
+        return cpu.epoch(examples, order, signs, state, rule)
+
+    x, labels, weights = examples.x.numpy(), examples.labels.numpy(), state.weights.numpy()
+    sample_weight = None if examples.sample_weight is None else examples.sample_weight.numpy()
+    correction = None if state.correction is None else state.correction.numpy()
+    units, notes = np.zeros(count, cpu.UNIT), np.empty(2 * size, cpu.NOTE)
+    units["bias_term"] = weights[:, -1] * rule.bias_input
+    # The float32 copies that the product reads, and the lengths that bound its error.
+    w32, bias32 = np.empty((count, x.shape[1]), np.float32), np.empty(count, np.float32)
+    x32, x_lengths, lengths = (
+        np.empty((size, x.shape[1]), np.float32),
+        np.empty(size),
+        np.empty(count),
+    )
+    _narrow_rows(weights, np.arange(count), w32, lengths)
+    bias32[:] = np.clip(units["bias_term"], -1e38, 1e38)
+    copies, tensors = (w32, bias32, lengths), [torch.from_numpy(a) for a in (x32, w32, bias32)]
+
+    for step, part in enumerate(slices(len(order), size)):
+        rows = order.numpy()[part]
+        _narrow_rows(x, rows, x32, x_lengths)
+        rough = estimate(*tensors).numpy()
+        slack = 2 * rounding_bound(x_lengths, lengths, bias32, x.shape[1])
+        noted = _note(rough, slack, weights, x, labels, sample_weight, rows, units, notes, rule)
+        _apply(
+            notes[:noted], weights, correction, units, x, float(state.steps + step), rule, copies
+        )
+    return torch.from_numpy(np.column_stack([units["updates"], units["squared_error"]]))
+
+
+@compiled
+def _note(
+    rough: np.ndarray,
+    slack: np.ndarray,
+    weights: np.ndarray,
+    x: np.ndarray,
+    labels: np.ndarray,
+    sample_weight: np.ndarray | None,
+    rows: np.ndarray,
+    units: np.ndarray,
+    notes: np.ndarray,
+    rule: Rule,
+) -> int:
+    noted = 0
+    for at, row in enumerate(rows):
+        label, estimates = labels[row], rough[at]
+        own, estimates[label] = estimates[label], -3e38
+        best = _largest(estimates)
+        if own - best > rule.margin + slack[at]:
+            continue
+        least = np.float32(best - slack[at])
+        rival, rival_score = -1, -np.inf
+        for first in range(0, len(units), 64):
+            if _largest(estimates[first : first + 64]) < least:
+                continue
+            for unit in range(first, min(first + 64, len(units))):
+                if not estimates[unit] < least and unit != label:
+                    score = dots(weights, (unit,), x, row, row)[0] + units[unit].bias_term
+                    if score > rival_score or rival < 0:
+                        rival, rival_score = unit, score
+        lead = dots(weights, (label,), x, row, row)[0] + units[label].bias_term - rival_score
+        weight = 1.0 if sample_weight is None else sample_weight[row]
+        noted = cpu.note_joint(units, notes, noted, row, label, max(rival, 0), lead, weight, rule)
+    return noted
+
+
+@compiled
+def _apply(
+    notes: np.ndarray,
+    weights: np.ndarray,
+    correction: np.ndarray | None,
+    units: np.ndarray,
+    x: np.ndarray,
+    step: float,
+    rule: Rule,
+    copies: tuple[np.ndarray, np.ndarray, np.ndarray],
+) -> None:
+    w32, bias32, lengths = copies
+    for note in notes:
+        cpu.apply_note(weights, weights, correction, units, note, x, step, rule)
+        lengths[note.unit] = _narrow_row(weights[note.unit], w32[note.unit])
+        bias32[note.unit] = units[note.unit].bias_term
+
+
+@compiled
+def _narrow_rows(x: np.ndarray, rows: np.ndarray, out: np.ndarray, lengths: np.ndarray) -> None:
+    for at, row in enumerate(rows):
+        lengths[at] = _narrow_row(x[row], out[at])
+
+
+@partial(compiled, fastmath={"reassoc", "contract"})
+def _narrow_row(source: np.ndarray, out: np.ndarray) -> float:
+    """Copy to float32, and return the length."""
+    squares = 0.0
+    for j in range(len(out)):
+        value = np.float64(source[j])
+        out[j] = value
+        squares += value * value
+    return math.sqrt(squares)
+
+
+@partial(compiled, fastmath=True)
+def _largest(values: np.ndarray) -> float:
+    found = values[0]
+    for j in range(len(values)):
+        found = values[j] if values[j] > found else found
+    return found

@@ -1,0 +1,110 @@
+"""One interface over dense and sparse rows, so that one CPU kernel serves both.
+
+Dense x is [rows, features]. Sparse x is a `CSR`, and its weights lie feature by feature: the units'
+weights for one feature are side by side, so one vector instruction serves eight units.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numba import types
+from numba.extending import overload
+from torch import Tensor
+
+from ..utils.arrays import is_sparse
+from .jit import INLINED
+from .simd import LANES, dots, prefetch, sparse_dots
+
+
+class CSR(NamedTuple):
+    starts: np.ndarray  # [rows + 1]
+    columns: np.ndarray  # [entries]
+    values: np.ndarray  # [entries]
+
+
+def for_kernel(x: Any) -> np.ndarray | CSR:
+    if not is_sparse(x):
+        return x.numpy()
+    # Unsigned indices spare Numba its check for negative ones.
+    starts, columns = (index.view(f"u{index.itemsize}") for index in (x.indptr, x.indices))
+    return CSR(starts, columns, x.data)
+
+
+def by_feature(units: int, features: int) -> Tensor:
+    """Zeros [units, features], laid out for sparse rows: whole vectors of units, aligned."""
+    lanes = 1 if units == 1 else units + -units % LANES
+    return torch.zeros(features, lanes, dtype=torch.float64, device="cpu").T[:units]
+
+
+def as_by_feature(weights: Tensor) -> Tensor:
+    """The weights themselves if they lie that way, and else a copy that does."""
+    if len(weights) == 1 or (weights.stride(0) == 1 and weights.stride(1) % LANES == 0):
+        return weights
+    return by_feature(*weights.shape).copy_(weights)
+
+
+def score_row(w: Any, units: Any, count: int, x: Any, row: Any, later: Any, out: Any) -> None:
+    """out[k] = w[units[k]] · x[row] for k < count. Row `later` is fetched meanwhile.
+
+    `units` rise, and `out` has room for all of w's units and LANES more.
+    """
+
+
+def add_row(w: Any, unit: int, amount: float, x: Any, row: int) -> None:
+    """w[unit] += amount · x[row]."""
+
+
+@overload(score_row, jit_options=INLINED)
+def _score_row(w: Any, units: Any, count: Any, x: Any, row: Any, later: Any, out: Any) -> Any:
+    def dense(w: Any, units: Any, count: Any, x: Any, row: Any, later: Any, out: Any) -> None:
+        done, last = 0, count - 1
+        while done < last:  # two or three units are still cheaper as four, with the last repeated
+            a, b = np.uint64(done), np.uint64(done + 1)
+            c, d = np.uint64(min(done + 2, last)), np.uint64(min(done + 3, last))
+            group = (units[a], units[b], units[c], units[d])
+            out[a], out[b], out[c], out[d] = dots(w, group, x, row, later)
+            done += 4
+        if done == last:
+            (out[np.uint64(last)],) = dots(w, (units[np.uint64(last)],), x, row, later)
+
+    def sparse(w: Any, units: Any, count: Any, x: Any, row: Any, later: Any, out: Any) -> None:
+        for entry in range(x.starts[later], x.starts[later + np.uint64(1)], 16):
+            prefetch(x.columns, entry)
+            prefetch(x.values, entry)
+        start, stop = x.starts[row], x.starts[row + np.uint64(1)]
+        if w.strides[1] == 8:  # a lone unit; two sums, so that one need not wait for the other
+            even = odd = 0.0
+            for entry in range(np.int64(start), np.int64(stop) - 1, 2):
+                here, after = np.uint64(entry), np.uint64(entry + 1)
+                even += w[0, x.columns[here]] * x.values[here]
+                odd += w[0, x.columns[after]] * x.values[after]
+            if (stop - start) % 2:
+                even += w[0, x.columns[stop - 1]] * x.values[stop - 1]
+            out[0] = even + odd
+            return
+        for first in range(0, len(w), 3 * LANES):
+            if len(w) - first > 2 * LANES:
+                sparse_dots(w, (first, first + LANES, first + 2 * LANES), x, start, stop, out)
+            elif len(w) - first > LANES:
+                sparse_dots(w, (first, first + LANES), x, start, stop, out)
+            else:
+                sparse_dots(w, (first,), x, start, stop, out)
+        for k in range(count):
+            out[k] = out[units[k]]
+
+    return dense if isinstance(x, types.Array) else sparse
+
+
+@overload(add_row, jit_options=INLINED)
+def _add_row(w: Any, unit: Any, amount: Any, x: Any, row: Any) -> Any:
+    def dense(w: Any, unit: Any, amount: Any, x: Any, row: Any) -> None:
+        target, source, factor = w[unit], x[row], w.dtype.type(amount)
+        for j in range(len(source)):
+            target[j] += factor * source[j]
+
+    def sparse(w: Any, unit: Any, amount: Any, x: Any, row: Any) -> None:
+        for entry in range(x.starts[row], x.starts[row + np.uint64(1)]):
+            w[unit, x.columns[entry]] += amount * x.values[entry]
+
+    return dense if isinstance(x, types.Array) else sparse

@@ -1,0 +1,205 @@
+"""Texts as TF-IDF features."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..data.schema import Schema
+from ..data.table import Table, text_bytes
+from ..kernels.jit import compiled, parallel_map
+from ..training.loader import Loader
+from ..utils import limits
+from ..utils.errors import InputError
+from .chain import Names, Transform
+from .words import Counts, count_terms
+
+SHARD_BYTES = 2**24
+LONGEST_STORED = 60  # bytes of a term, which are only for show
+LOGS = 1 + np.log(np.arange(256).clip(1))  # looked up, since a logarithm would double the time
+
+
+@dataclass
+class Shard:
+    """Neighbouring texts of one column, counted by one thread."""
+
+    column: int
+    data: np.ndarray
+    found: Counts
+
+
+class Tfidf(Transform):
+    """(1 + log count) · idf for each term of the training texts. Each text gets length 1.
+
+    A run of words must occur in two texts. Terms are in order of frequency, which keeps the
+    busiest weights together in the cache.
+    """
+
+    name, stored = "tfidf", ("ngrams", "term_keys", "idf", "terms", "term_ends", "term_columns")
+    ngrams: Tensor
+    term_keys: Tensor  # int64 [terms], the hashes of words.py
+    idf: Tensor
+    terms: Tensor  # their UTF-8, end to end
+    term_ends: Tensor
+    term_columns: Tensor  # which of the text columns each is from
+
+    def __init__(self, ngrams: int = 1) -> None:
+        super().__init__()
+        self.ngrams = torch.tensor(ngrams)
+
+    def fit(self, rows: Loader, seed: int) -> Loader:
+        table = rows.stored()
+        for transform in rows.transforms:
+            table = transform(table)
+        shards = self._count(table)
+        keys = np.concatenate([shard.found.terms["key"] for shard in shards])
+        keys, first, merged = np.unique(keys, return_index=True, return_inverse=True)
+        in_shards = parallel_map(
+            lambda s: _texts_with(s.found.columns, np.zeros(len(s.found.terms))), shards
+        )
+        texts_with = np.bincount(merged, np.concatenate(in_shards), len(keys))
+        kept = np.flatnonzero((texts_with > 1) | (keys % 2 == 0))
+        if len(kept) == 0:
+            raise InputError("the training texts have no words")
+        kept = kept[
+            np.argsort(
+                np.uint16(65535) - texts_with[kept].clip(max=65535).astype(np.uint16), kind="stable"
+            )
+        ]
+        self.term_keys = torch.from_numpy(keys[kept].view(np.int64))
+        self.idf = torch.from_numpy(np.log((1 + len(rows)) / (1 + texts_with[kept])) + 1).float()
+        self._store_terms(shards, first[kept])
+
+        feature = np.full(len(keys), -1, np.int32)
+        feature[kept] = np.arange(len(kept))
+        features = np.split(feature[merged], np.cumsum([len(s.found.terms) for s in shards])[:-1])
+        return replace(rows, x=self._weigh(table, shards, features), rows=None, transforms=())
+
+    def forward(self, table: Table) -> Table:
+        shards, (keys, order) = self._count(table), self._sorted_keys
+
+        def features_of(shard: Shard) -> np.ndarray:
+            wanted = shard.found.terms["key"]
+            at = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
+            return np.where(keys[at] == wanted, order[at], -1)
+
+        return self._weigh(table, shards, parallel_map(features_of, shards))
+
+    def names(self, before: Names, schema: Schema) -> Names:
+        return [*before, _Terms(self, schema.names_of("text"))]
+
+    @cached_property
+    def _sorted_keys(self) -> tuple[np.ndarray, np.ndarray]:
+        keys = self.term_keys.numpy().view(np.uint64)
+        order = np.argsort(keys).astype(np.int32)
+        return keys[order], order
+
+    def _count(self, table: Table) -> list[Shard]:
+        pieces = []
+        for column, texts in enumerate(table.texts):
+            data, offsets = text_bytes(texts)
+            limits.check(int(np.diff(offsets).max()), limits.DOCUMENT_BYTES, "bytes in one text")
+            count = max(len(data) // SHARD_BYTES, 1) * (
+                torch.get_num_threads() if len(data) > 2**18 else 1
+            )
+            cuts = np.searchsorted(offsets, np.arange(1, count) * (len(data) / count)).tolist()
+            for first, last in pairwise(sorted({0, *cuts, len(texts)})):
+                own = offsets[first : last + 1]
+                pieces.append((column, data[own[0] : own[-1]], own - own[0]))
+        ngrams = int(self.ngrams)
+        return parallel_map(
+            lambda p: Shard(p[0], p[1], count_terms(p[1], p[2], ngrams, p[0])), pieces
+        )
+
+    def _weigh(self, table: Table, shards: list[Shard], features: list[np.ndarray]) -> Table:
+        from scipy import sparse
+
+        idf, matrix = self.idf.numpy(), None
+        parallel_map(
+            lambda pair: _weigh(pair[0].found, pair[1], idf),
+            list(zip(shards, features, strict=True)),
+        )
+        for column in range(len(table.texts)):
+            own = [shard.found for shard in shards if shard.column == column]
+            lengths = np.concatenate([[0], *(np.diff(found.starts) for found in own)])
+            starts = np.cumsum(lengths, dtype=np.int32 if lengths.sum() < 2**31 else np.int64)
+            values = np.concatenate([found.counts[: found.starts[-1]] for found in own])
+            columns = np.concatenate([found.columns[: found.starts[-1]] for found in own])
+            part = sparse.csr_array((values, columns, starts), (len(starts) - 1, len(idf)))
+            matrix = part if matrix is None else matrix + part
+        return replace(table, encoded=(*table.encoded, matrix))
+
+    def _store_terms(self, shards: list[Shard], first: np.ndarray) -> None:
+        """`first` are the terms' places among those of all the shards."""
+        import pyarrow as pa
+
+        spelled = pa.concat_arrays(parallel_map(_spellings, shards)).take(first)
+        data, offsets = text_bytes(spelled)
+        self.terms, self.term_ends = torch.tensor(data), torch.from_numpy(offsets[1:])
+        columns = np.repeat([s.column for s in shards], [len(s.found.terms) for s in shards])
+        self.term_columns = torch.from_numpy(columns[first].astype(np.int16))
+
+
+@dataclass
+class _Terms(Sequence[str]):
+    layer: Tfidf
+    columns: Sequence[str]
+
+    def __len__(self) -> int:
+        return len(self.layer.idf)
+
+    def __getitem__(self, index: Any) -> Any:
+        layer = self.layer
+        start, stop = int(layer.term_ends[index - 1]) if index else 0, int(layer.term_ends[index])
+        term = " ".join(
+            layer.terms[start:stop].numpy().tobytes().decode(errors="ignore").split()
+        ).lower()
+        return (
+            f"{self.columns[int(layer.term_columns[index])]}: {term}"
+            if len(self.columns) > 1
+            else term
+        )
+
+
+def _spellings(shard: Shard) -> Any:
+    import pyarrow as pa
+
+    terms = shard.found.terms
+    lengths = (terms["stop"] - terms["start"]).clip(max=LONGEST_STORED)
+    offsets = np.r_[0, np.cumsum(lengths, dtype=np.int64)]
+    data = shard.data[np.repeat(terms["start"] - offsets[:-1], lengths) + np.arange(offsets[-1])]
+    return pa.Array.from_buffers(
+        pa.large_binary(), len(terms), [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    )
+
+
+@compiled
+def _texts_with(columns: np.ndarray, out: np.ndarray) -> np.ndarray:
+    for column in columns:
+        out[np.uint32(column)] += 1
+    return out
+
+
+@compiled
+def _weigh(found: Counts, features: np.ndarray, idf: np.ndarray) -> None:
+    """Counts of terms become values of features, in place. Unknown terms are dropped."""
+    kept = begin = 0
+    for text in range(len(found.starts) - 1):
+        first, squares = kept, 0.0
+        for entry in range(np.uint64(begin), np.uint64(found.starts[text + 1])):
+            feature, count = features[np.uint32(found.columns[entry])], found.counts[entry]
+            if feature >= 0:
+                value = idf[np.uint32(feature)] * (
+                    LOGS[np.uint32(count)] if count < len(LOGS) else 1 + np.log(count)
+                )
+                found.columns[np.uint64(kept)], found.counts[np.uint64(kept)] = feature, value
+                kept, squares = kept + 1, squares + value * value
+        scale = np.float32(1 / np.sqrt(squares))
+        for entry in range(np.uint64(first), np.uint64(kept)):
+            found.counts[entry] *= scale
+        begin, found.starts[text + 1] = found.starts[text + 1], kept
