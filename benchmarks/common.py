@@ -4,7 +4,10 @@ import os
 import platform
 import re
 import statistics
+import subprocess
+import sys
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -19,6 +22,7 @@ from torch_perceptron.pipeline.experiment import Experiment
 from torch_perceptron.settings import DataOptions, Options
 from torch_perceptron.training.distributed import ALONE
 
+Timing = tuple[float, float | None]  # seconds and accuracy
 Arrays = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # x, y, test x, test y
 
 
@@ -86,3 +90,51 @@ def accuracy_on(model: Classifier, data: Dataset) -> float:
     assert data.test
     truth = np.array(data.classes)[data.test.labels]
     return float(np.mean(model.predict(data.test.stored()) == truth))
+
+
+def once(work: Callable[[], Any]) -> tuple[float, Any]:
+    """The seconds of one call, for work that is slow or warm already, and its result."""
+    time.sleep(0.1)
+    started = time.perf_counter()
+    result = work()
+    return time.perf_counter() - started, result
+
+
+def compare(work: str, ours: Timing, peer: str, theirs: Timing) -> None:
+    cells = [duration(s) + (f" ({a:.1%})" if a is not None else "") for s, a in (ours, theirs)]
+    row(work, cells[0], peer, cells[1], f"{theirs[0] / ours[0]:.3g}x")
+
+
+def comparison_header() -> None:
+    header("work", "ours (accuracy)", "peer", "peer (accuracy)", "speed-up")
+
+
+def run_groups(
+    groups: Sequence[Callable[..., None]], *packages: str, needs_folder: bool = False
+) -> None:
+    """The command line of a benchmark: a folder of data if it needs one, then names of groups."""
+    by_name, names = {group.__name__: group for group in groups}, sys.argv[1 + needs_folder :]
+    if len(sys.argv) <= needs_folder or not by_name.keys() >= set(names):
+        sys.exit(
+            f"give {'the data folder and ' if needs_folder else ''}any of: {', '.join(by_name)}"
+        )
+    warnings.simplefilter("ignore")  # the peers warn that they did not converge
+    print(machine(*packages))
+    for name in names or by_name:
+        by_name[name](*map(Path, sys.argv[1 : 1 + needs_folder]))
+
+
+def isolated(setup: str, work: str) -> tuple[float, float]:
+    """Seconds, and peak MB beyond what `setup` left, of some code in a process of its own (Linux)."""
+    script = f"""
+import re, time, warnings
+warnings.simplefilter("ignore")
+{setup}
+memory = lambda name: int(re.search(name + r":\\s+(\\d+)", open("/proc/self/status").read())[1])
+open("/proc/self/clear_refs", "w").write("5")
+before, started = memory("VmRSS"), time.perf_counter()
+{work}
+print(time.perf_counter() - started, (memory("VmHWM") - before) / 1000)
+"""
+    seconds, megabytes = subprocess.check_output([sys.executable, "-c", script]).split()[-2:]
+    return float(seconds), float(megabytes)

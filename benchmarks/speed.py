@@ -8,8 +8,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import warnings
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib.util import find_spec
@@ -27,16 +25,20 @@ from torch_perceptron.data.dataset import Request
 from torch_perceptron.data.loading import read_path
 
 from . import peers
-from .common import Arrays, arrays, dataset, duration, header, machine, row, timed, trained
+from .common import (
+    Arrays,
+    Timing,
+    arrays,
+    compare,
+    comparison_header,
+    dataset,
+    run_groups,
+    timed,
+    trained,
+)
 
 Ours = partial(PerceptronClassifier, max_iter=10, batch_size=1, average=False, multiclass="ovr")
 Theirs = partial(linear_model.Perceptron, max_iter=10, tol=None, n_jobs=-1)
-Timing = tuple[float, float | None]  # seconds and accuracy
-
-
-def compare(work: str, ours: Timing, peer: str, theirs: Timing) -> None:
-    cells = [duration(s) + (f" ({a:.1%})" if a is not None else "") for s, a in (ours, theirs)]
-    row(work, cells[0], peer, cells[1], f"{theirs[0] / ours[0]:.3g}x")
 
 
 def fitting(
@@ -182,12 +184,20 @@ print(Perceptron(max_iter=10, tol=None).fit(data["x"].astype("f"), data["y"]).n_
 """
 
 
-def commands() -> None:
-    def python(*arguments: object, repeats: int = 7, **environment: str) -> Timing:
-        command, env = [sys.executable, *map(str, arguments)], os.environ | environment
-        run = partial(subprocess.run, command, env=env, check=True, capture_output=True)
-        return timed(run, repeats)[0], None
+def python(*arguments: object, repeats: int = 7) -> Timing:
+    command = [sys.executable, *map(str, arguments)]
+    return timed(partial(subprocess.run, command, check=True, capture_output=True), repeats)[
+        0
+    ], None
 
+
+def uncached(folder: str) -> list[str]:
+    """Python's arguments to run train.py with a new, empty kernel cache in that folder."""
+    script = f"import os, runpy, tempfile; os.environ['NUMBA_CACHE_DIR'] = tempfile.mkdtemp(dir={folder!r})"
+    return ["-c", f"{script}; runpy.run_path('train.py', None, '__main__')"]
+
+
+def commands() -> None:
     imports, peer = python("-c", "import torch, torchvision"), "`import torch, torchvision`"
     with tempfile.TemporaryDirectory() as folder:
         train = ["train.py", "--logdir", folder, "--device", "cpu"]
@@ -195,26 +205,25 @@ def commands() -> None:
         compare("`python train.py`", default, peer, imports)
         compare("`python train.py --digits all`", python(*train, "--digits", "all"), peer, imports)
         compare("`python train.py --help`", python("train.py", "--help"), peer, imports)
-        no_cache = "import os, runpy, tempfile; os.environ['NUMBA_CACHE_DIR'] = "
-        no_cache += (
-            f"tempfile.mkdtemp(dir={folder!r}); runpy.run_path('train.py', None, '__main__')"
-        )
-        first = python("-c", no_cache, *train[1:], repeats=1)
-        compare("`python train.py`, first run, compiling", first, peer, imports)
+        first = python(*uncached(folder), *train[1:], repeats=3)
+        compare("`python train.py`, first run, compiling", first, "a later run", default)
         x, y, *_ = arrays("mnist", (0, 1))
         np.savez(path := Path(folder, "pair.npz"), x=x, y=y)
         script = python("-c", WHOLE_SKLEARN_SCRIPT, path)
         compare("`python train.py`", default, "a whole scikit-learn script", script)
 
 
-GROUPS: list[Callable[[], None]] = [pair, ten, floats, small, autograd, predict, table, commands]
+def toys() -> None:
+    """With an empty kernel cache."""
+    imports = python("-c", "import torch")
+    for name in ("and", "or", "nand", "xor", "l-vs-7", "iris"):
+        with tempfile.TemporaryDirectory() as folder:
+            ours = python(*uncached(folder), "--dataset", name, "--logdir", folder, repeats=5)
+        compare(f"`--dataset {name}`, empty kernel cache", ours, "`import torch`", imports)
+
 
 if __name__ == "__main__":
-    by_name = {group.__name__: group for group in GROUPS}
-    if not by_name.keys() >= set(sys.argv[1:]):
-        sys.exit(f"the groups are: {', '.join(by_name)}")
-    warnings.simplefilter("ignore")  # the peers warn that ten epochs did not converge
-    print(machine("mlpack", "pandas"))
-    header("work", "ours (accuracy)", "peer", "peer (accuracy)", "speed-up")
-    for name in sys.argv[1:] or by_name:
-        by_name[name]()
+    comparison_header()
+    run_groups(
+        [pair, ten, floats, small, autograd, predict, table, commands, toys], "mlpack", "pandas"
+    )

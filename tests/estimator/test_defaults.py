@@ -204,7 +204,9 @@ def test_sparse_and_dense_whole_numbers_give_the_same_bits(classes, index):
         PerceptronClassifier(standardize=False, max_iter=3).fit(rows, y) for rows in (x, thin)
     ]
     assert_equal(*(model.module_.state_dict() for model in models))
-    np.testing.assert_allclose(models[0].decision_function(x), models[1].decision_function(thin), atol=1e-12)
+    np.testing.assert_allclose(
+        models[0].decision_function(x), models[1].decision_function(thin), atol=1e-12
+    )
     modules = [Perceptron(50, classes, dtype=torch.float64) for _ in range(2)]
     for module, rows in zip(modules, (x, thin), strict=True):
         fit(module, rows, y, epochs=2)

@@ -17,6 +17,7 @@ from ..training.trainer import Trainer
 
 HELD_ROWS, MOST_SCORES = 2000, 2_000_000  # plenty for one number
 FOLDS = 4
+SURE = 0.99  # answers that claim this much are checked on their own
 CAUTION = 1.0  # standard errors
 FULL_WORK = 200_000  # rows × epochs: past this, a stand-in gets fewer epochs than the model had
 
@@ -62,13 +63,17 @@ def fit_temperature(logits: Tensor, labels: np.ndarray) -> float:
     doubt, size = 2 / (len(labels) + 2), _size(logits)
     true = logits[np.arange(len(labels)), labels]
     target = ((1 - doubt) * true + doubt * logits.mean(1)).sum()
+    wrong = true < logits.amax(1)
     low, high = -8.0, 8.0  # log(temperature / size); the likelihood has one peak, so bisect
     for _ in range(12):
         middle = (low + high) / 2
-        weighted = (logits / (size * np.exp(middle))).softmax(1).mul_(logits)
+        probabilities = (logits / (size * np.exp(middle))).softmax(1)
+        sure = probabilities.amax(1) >= SURE
+        too_often_wrong = (sure & wrong).sum() > 1 + 1.5 * (1 - SURE) * sure.sum()
+        weighted = probabilities.mul_(logits)
         expected = weighted.sum(1)
         deviation = (weighted.mul_(logits).sum() - expected.square().sum()).clamp(min=0).sqrt()
-        too_sure = expected.sum() + CAUTION * deviation > target
+        too_sure = too_often_wrong or expected.sum() + CAUTION * deviation > target
         low, high = (middle, high) if too_sure else (low, middle)
     return float(f"{size * np.exp(high):.4g}")  # the later digits would differ between devices
 
