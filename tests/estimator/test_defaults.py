@@ -67,7 +67,7 @@ def test_a_large_x_is_not_copied_and_gives_the_same_weights(monkeypatch, options
         "resident",
         property(
             lambda rows: (
-                rows._examples(rows._load(slice(None)), slice(None)) if len(rows) <= 1000 else None
+                rows._examples(rows.take(slice(None)), slice(None)) if len(rows) <= 1000 else None
             )
         ),
     )

@@ -41,7 +41,7 @@ def as_bytes(x: np.ndarray, dim_rows: bool, source: object) -> np.ndarray:
 def has_dim_rows(x: np.ndarray) -> bool:
     """Is there a row that is not blank, and no brighter than `DIM`?"""
     if x.dtype == np.uint8 and x.flags.c_contiguous and is_worth_compiling(x.size, _any_dim):
-        return bool(_any_dim(np.asarray(x)))
+        return bool(_any_dim(np.asarray(x).reshape(len(x), -1)))
     brightest = x.max(tuple(range(1, x.ndim)))
     return bool(((brightest > 0) & (brightest <= DIM)).any())
 
@@ -86,7 +86,7 @@ def _is_smooth(images: np.ndarray) -> bool:
 
 @compiled
 def _any_dim(x: np.ndarray) -> bool:
-    for row in x.reshape(len(x), -1):
+    for row in x:
         brightest = 0
         for j in range(len(row) // 2, len(row) + len(row) // 2):  # ink is found soonest there
             brightest |= row[j if j < len(row) else j - len(row)]

@@ -36,7 +36,7 @@ class Progress:
     scaler: Scaler | None
     fixed: dict[str, Any]  # defaults that must not drift with later rows
     rows_seen: int
-    digest: int  # of `coef_` and `intercept_`, to notice when the user has changed them
+    reported: tuple[np.ndarray, np.ndarray]  # `coef_` and `intercept_`, which the user may change
 
 
 class PerceptronClassifier(ClassifierMixin, BaseEstimator):
@@ -324,7 +324,7 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
             scaler and scaler.cpu(),
             parameters.to_keep(trainer.settings, rows),
             len(trainer.rows) + (before.rows_seen if before and stream else 0),
-            self._digest(),
+            (self.coef_.copy("K"), self.intercept_.copy()),
         )
         return trainer.history
 
@@ -350,7 +350,8 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
             ):
                 raise SettingError("multiclass", "cannot change while going on from an earlier fit")
             trainer.load_state_dict(before.state)
-            if weight is not None or bias is not None or self._digest() != before.digest:
+            as_left = all(map(np.array_equal, (self.coef_, self.intercept_), before.reported))
+            if weight is not None or bias is not None or not as_left:
                 weight = self.coef_ if weight is None else weight
                 bias = self.intercept_ if bias is None else bias
         if weight is not None or bias is not None:
@@ -359,9 +360,6 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
             learner.start_from(
                 *map(torch.from_numpy, scaler.from_raw(weight, bias) if scaler else (weight, bias))
             )
-
-    def _digest(self) -> int:
-        return inputs.digest(self.coef_, self.intercept_)
 
     def _device(self, x: Array) -> torch.device:
         if self.device == "auto":

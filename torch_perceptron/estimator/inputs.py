@@ -1,6 +1,5 @@
 """Checking what is handed to the estimator, by scikit-learn's rules, and copying none of it."""
 
-import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -130,13 +129,3 @@ def initial(given: Any, shape: tuple[int, ...]) -> np.ndarray:
     if values.size != np.prod(shape) or not np.isfinite(values).all():
         raise InputError(f"initial weights must be finite, with shape {shape}")
     return values.reshape(shape)
-
-
-def digest(*arrays: Any) -> int:
-    """A checksum that is the same however the arrays lie in memory, as after pickling."""
-    sums = (
-        np.asarray(a, np.float64).view(np.uint64).sum(axis, np.uint64)
-        for a in arrays
-        for axis in (0, -1)
-    )
-    return zlib.crc32(b"".join(total.tobytes() for total in sums))

@@ -19,7 +19,7 @@ from ..utils.arrays import is_sparse
 from . import narrow
 from .eager import Examples
 from .jit import compiled, inlined, parallel_for
-from .rows import add_row, as_by_feature, for_kernel, score_row
+from .rows import add_row, announce_row, as_by_feature, for_kernel, score_row
 from .simd import LANES
 
 BYTES_AHEAD = 8192  # shuffled rows come from far away: ask for them this early
@@ -132,6 +132,7 @@ def _epoch(
     for at in range(np.uint64(queued)):  # unsigned indices spare Numba its check for negative ones
         row, label = queue[at].row, queue[at].label
         later = queue[min(at + np.uint64(ahead), last)].row
+        announce_row(x, queue[min(at + np.uint64(2 * ahead), last)].row)
         mine = wanted[label] if joint is None else wanted[0]
         score_row(w, mine, wanted_count[label], x, row, later, scores)
         weight = 1.0

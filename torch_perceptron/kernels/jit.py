@@ -26,6 +26,8 @@ Result = TypeVar("Result")
 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Any:
+    """A kernel allocates nothing: its caller does. So it counts no references, and compiles fast."""
+    options |= {"_nrt": False}
     kernel = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
     with suppress(RuntimeError):  # no writable folder for the cache
         kernel._cache = _Cache(function)
@@ -54,7 +56,6 @@ def is_worth_compiling(work: int, kernel: Any) -> bool:
 
 
 def inlined(function: Callable[..., Any]) -> Any:
-    """For helpers of inner loops: they allocate nothing, so they need not count references."""
     return numba.njit(function, **INLINED)
 
 

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ..utils.arrays import is_sparse
 from .jit import INLINED
-from .simd import LANES, dots, prefetch, sparse_dots
+from .simd import LANES, dots, prefetch, sparse_dot, sparse_dots
 
 
 class CSR(NamedTuple):
@@ -34,7 +34,9 @@ def for_kernel(x: Any) -> np.ndarray | CSR:
 def by_feature(units: int, features: int) -> Tensor:
     """Zeros [units, features], laid out for sparse rows: whole vectors of units, aligned."""
     lanes = 1 if units == 1 else units + -units % LANES
-    return torch.zeros(features, lanes, dtype=torch.float64, device="cpu").T[:units]
+    memory = np.zeros(features * lanes + LANES)  # NumPy asks for huge pages, and torch does not
+    start = -memory.ctypes.data // 8 % LANES
+    return torch.from_numpy(memory[start : start + features * lanes].reshape(-1, lanes).T[:units])
 
 
 def as_by_feature(weights: Tensor) -> Tensor:
@@ -55,6 +57,21 @@ def add_row(w: Any, unit: int, amount: float, x: Any, row: int) -> None:
     """w[unit] += amount · x[row]."""
 
 
+def announce_row(x: Any, row: Any) -> None:
+    """Fetch what `score_row` will need in order to fetch this row."""
+
+
+@overload(announce_row, jit_options=INLINED)
+def _announce_row(x: Any, row: Any) -> Any:
+    def dense(x: Any, row: Any) -> None:
+        pass
+
+    def sparse(x: Any, row: Any) -> None:
+        prefetch(x.starts, row)
+
+    return dense if isinstance(x, types.Array) else sparse
+
+
 @overload(score_row, jit_options=INLINED)
 def _score_row(w: Any, units: Any, count: Any, x: Any, row: Any, later: Any, out: Any) -> Any:
     def dense(w: Any, units: Any, count: Any, x: Any, row: Any, later: Any, out: Any) -> None:
@@ -69,19 +86,16 @@ def _score_row(w: Any, units: Any, count: Any, x: Any, row: Any, later: Any, out
             (out[np.uint64(last)],) = dots(w, (units[np.uint64(last)],), x, row, later)
 
     def sparse(w: Any, units: Any, count: Any, x: Any, row: Any, later: Any, out: Any) -> None:
-        for entry in range(x.starts[later], x.starts[later + np.uint64(1)], 16):
+        start, stop = x.starts[row], x.starts[row + np.uint64(1)]
+        ahead, end = np.int64(x.starts[later]), np.int64(x.starts[later + np.uint64(1)])
+        for entry in (ahead, ahead + 15, end - 1):
             prefetch(x.columns, entry)
             prefetch(x.values, entry)
-        start, stop = x.starts[row], x.starts[row + np.uint64(1)]
-        if w.strides[1] == 8:  # a lone unit; two sums, so that one need not wait for the other
-            even = odd = 0.0
-            for entry in range(np.int64(start), np.int64(stop) - 1, 2):
-                here, after = np.uint64(entry), np.uint64(entry + 1)
-                even += w[0, x.columns[here]] * x.values[here]
-                odd += w[0, x.columns[after]] * x.values[after]
-            if (stop - start) % 2:
-                even += w[0, x.columns[stop - 1]] * x.values[stop - 1]
-            out[0] = even + odd
+        for entry in range(ahead + 31, end, 16):
+            prefetch(x.columns, entry)
+            prefetch(x.values, entry)
+        if w.strides[1] == 8:  # a lone unit
+            out[0] = sparse_dot(w, x, start, stop)
             return
         for first in range(0, len(w), 3 * LANES):
             if len(w) - first > 2 * LANES:

@@ -28,6 +28,22 @@ def _prefetch(builder: Any, pointer: Any) -> None:
     _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, for_reading, keep_close, is_data)
 
 
+def _load(builder: Any, pointer: Any, vector: Any, mask: Any = None) -> Any:
+    """Lanes outside the mask are 0, and their memory is not touched."""
+    pointer = builder.bitcast(pointer, vector.as_pointer())
+    if mask is None:
+        return builder.load(pointer, align=1)
+    name = f"llvm.masked.load.v{vector.count}{vector.element.intrinsic_name}.p0"
+    return _call(builder, name, vector, pointer, INT32(1), mask, vector(None))
+
+
+def _first_lanes(builder: Any, count: Any, width: int) -> Any:
+    bits = builder.sub(builder.shl(count.type(1), count), count.type(1))
+    return builder.bitcast(
+        builder.trunc(bits, ir.IntType(width)), ir.VectorType(ir.IntType(1), width)
+    )
+
+
 def _pick(builder: Any, vector: Any, lanes: slice) -> Any:
     chosen = list(range(vector.type.count)[lanes])
     return builder.shuffle_vector(vector, vector, ir.VectorType(INT32, len(chosen))(chosen))
@@ -73,12 +89,7 @@ def dots(_: Any, weights: Any, units: Any, x: Any, row: Any, next_row: Any) -> A
 
         def load(kind: Any, array: Any, row: Any, column: Any, mask: Any) -> Any:
             vector = ir.VectorType(context.get_data_type(kind.dtype), width)
-            pointer = builder.bitcast(address(kind, array, row, column), vector.as_pointer())
-            if mask is None:
-                values = builder.load(pointer, align=1)
-            else:
-                name = f"llvm.masked.load.v{width}{vector.element.intrinsic_name}.p0"
-                values = _call(builder, name, vector, pointer, INT32(1), mask, vector(None))
+            values = _load(builder, address(kind, array, row, column), vector, mask)
             if kind.dtype == types.uint8:
                 return (builder.zext if narrow else builder.uitofp)(values, operands)
             return (builder.sext if narrow else builder.fpext)(values, operands)
@@ -96,9 +107,7 @@ def dots(_: Any, weights: Any, units: Any, x: Any, row: Any, next_row: Any) -> A
         in_vectors = builder.sub(features, left_over)
         in_lines = builder.and_(features, index(-line))
         with builder.if_then(cgutils.is_true(builder, left_over)):
-            bits = builder.sub(builder.shl(index(1), left_over), index(1))
-            mask = ir.VectorType(ir.IntType(1), width)
-            add_columns(in_vectors, builder.bitcast(builder.trunc(bits, ir.IntType(width)), mask))
+            add_columns(in_vectors, _first_lanes(builder, left_over, width))
         with cgutils.for_range_slice(builder, in_lines, in_vectors, index(width)) as (column, _):
             add_columns(column)
         for column in (in_lines, builder.sub(features, index(1))):
@@ -120,6 +129,42 @@ def dots(_: Any, weights: Any, units: Any, x: Any, row: Any, next_row: Any) -> A
 
     returned = types.UniTuple(types.float64, units.count)
     return returned(weights, units, x, types.intp, types.intp), generate
+
+
+@intrinsic
+def sparse_dot(_: Any, weights: Any, x: Any, start: Any, stop: Any) -> Any:
+    """weights[0] · the entries from start to stop, a vector at a time, the last one masked."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        w = context.make_array(weights)(context, builder, args[0]).data
+        first, end, index = args[2], args[3], args[2].type
+
+        def load(field: int, entry: Any, mask: Any) -> Any:
+            array = context.make_array(x[field])(
+                context, builder, builder.extract_value(args[1], field)
+            )
+            vector = ir.VectorType(context.get_data_type(x[field].dtype), LANES)
+            return _load(builder, builder.gep(array.data, [entry]), vector, mask)
+
+        def add_entries(entry: Any, mask: Any = None) -> None:
+            columns, values = load(1, entry, mask), builder.fpext(load(2, entry, mask), DOUBLES)
+            gathered = DOUBLES(None)
+            for lane in map(INT32, range(LANES)):
+                column = builder.zext(builder.extract_element(columns, lane), index)
+                gathered = builder.insert_element(
+                    gathered, builder.load(builder.gep(w, [column])), lane
+                )
+            builder.store(_multiply_add(builder, gathered, values, builder.load(sums)), sums)
+
+        sums = cgutils.alloca_once_value(builder, DOUBLES(None))
+        left_over = builder.and_(builder.sub(end, first), index(LANES - 1))
+        in_vectors = builder.sub(end, left_over)
+        add_entries(in_vectors, _first_lanes(builder, left_over, LANES))
+        with cgutils.for_range_slice(builder, first, in_vectors, index(LANES)) as (entry, _):
+            add_entries(entry)
+        return _sum_lanes(builder, builder.load(sums))
+
+    return types.float64(weights, x, types.intp, types.intp), generate
 
 
 @intrinsic

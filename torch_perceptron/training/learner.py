@@ -61,6 +61,7 @@ class Learner:
         zeros = partial(torch.zeros, dtype=torch.float64, device=rows.device)
         new = by_feature if rows.sparse else zeros
         self.state = State(new(*shape), new(*shape) if settings.average else None)
+        self._looked = False
         self.penalty = (
             Penalty(settings, self.scale, self.state.weights) if settings.penalty else None
         )
@@ -129,7 +130,10 @@ class Learner:
             fetched = torch.cat([stats.ravel(), self.state.weights.abs().amax().view(1)]).cpu()
             figures, largest = fetched[:-1].view(-1, 2).numpy(), float(fetched[-1])
         else:
-            figures, largest = stats.numpy(), _largest(self.state.weights.numpy())
+            # Sparse weights take longer to look over than to train, and grow no faster later on.
+            look = not (self.sparse and self._looked)
+            figures, largest = stats.numpy(), _largest(self.state.weights.numpy()) if look else 0
+            self._looked = True
         class_map = self.class_map
         units_per_row = class_map.classes - 1 if class_map.paired else class_map.units
         loss = float(figures[:, 1].sum()) / (rows * (2 if class_map.joint else units_per_row))
@@ -138,11 +142,13 @@ class Learner:
 
     def snapshot(self, *, averaged: bool = True) -> Snapshot:
         """The model so far: the mean of the weights over all steps, or the last ones."""
+        weights = self.state.weights.cpu().numpy()
         if not averaged or self.state.correction is None or self.state.steps == 0:
-            return self._read_out(self.state.weights.to(CPU, copy=True))
-        mean = weight_sum(self.state).cpu().div_(self.state.steps)
+            return self._read_out(weights.copy("K"))
+        mean = weight_sum(self.state).cpu().numpy()
+        mean /= self.state.steps
         if self.penalty and self.penalty.l1:  # a weight that has been driven to 0 stays out
-            mean *= self.state.weights.cpu() != 0
+            mean *= weights != 0
         return self._read_out(mean)
 
     def settle(self, rows: Loader, epochs_left: int) -> Snapshot:
@@ -163,16 +169,19 @@ class Learner:
         mean = trial.weights.cpu().div_(extended.steps)  # the trial changed only the flawed units
         flawed |= flawed.any() & self.rule.joint  # competing units stand or fall together
         mean[flawed] = self.state.weights.cpu()[flawed]
-        return self._read_out(mean)
+        return self._read_out(mean.numpy())
 
     def _learn(self, examples: Examples, order: Tensor) -> Tensor:
         stats = self.backend.epoch(examples, order, self.signs, self.state, self.rule)
         self.state = self.state._replace(steps=self.state.steps + self._batches(len(order)))
         return stats
 
-    def _read_out(self, weights: Tensor) -> Snapshot:
+    def _read_out(self, real: np.ndarray) -> Snapshot:
         # On the CPU, because CUDA divides by a number through its reciprocal, which rounds twice.
-        real = weights.mul_(self.rate).div_(self.divisor).numpy()
+        if self.rate != 1:
+            real *= self.rate
+        if self.divisor != 1:
+            real /= self.divisor
         weight = real[:, :-1] if self.sparse else np.ascontiguousarray(real[:, :-1])
         parameters = {"weight": weight, "bias": real[:, -1] * self.bias_input}
         return Snapshot(parameters, self.class_map, self.divisor, self.settings.activation)

@@ -83,17 +83,12 @@ class Loader:
     @cached_property
     def resident(self) -> Examples:
         """All the rows, on the device."""
-        if not self.transforms or len(self) <= self._block_rows:
-            return self._examples(self._load(slice(None)), slice(None))
-        if self.sparse:
-            from scipy import sparse
-
-            blocks = [self._load(part) for part in slices(len(self), self._block_rows)]
-            return self._examples(sparse.vstack(blocks, "csr"), slice(None))
+        if not self.transforms or self.sparse or len(self) <= self._block_rows:
+            return self._examples(self.take(slice(None)), slice(None))
         limits.check_memory(len(self) * self._first.nbytes, "the features")
         x = self._first.new_empty(len(self), self.features)
         for part in slices(len(self), self._block_rows):
-            x[part] = self._load(part)
+            x[part] = self.take(part)
         return self._examples(x, slice(None))
 
     def epoch(
@@ -113,7 +108,7 @@ class Loader:
             places = order(len(self))
             for chosen in (places[part] for part in slices(len(self), whole_batches)):
                 yield (
-                    self._examples(self._load(chosen), chosen),
+                    self._examples(self.take(chosen), chosen),
                     self._index(np.arange(len(chosen))),
                 )
             return
@@ -126,27 +121,24 @@ class Loader:
         places = places[places < len(self)]
         for block, part in enumerate(slices(len(self), whole_batches), 1):
             chosen = np.sort(places[part])
-            yield self._examples(self._load(chosen), chosen), self._index(order(len(chosen), block))
-
-    def take(self, places: np.ndarray) -> Any:
-        """The features of some rows."""
-        return self._load(places)
+            yield self._examples(self.take(chosen), chosen), self._index(order(len(chosen), block))
 
     def blocks(self, most_rows: int) -> Iterator[tuple[Any, np.ndarray]]:
         """All the features and their labels, in order."""
-        for part in slices(len(self), min(most_rows, self._block_rows)):
-            yield self._load(part), self.labels[part]
+        held = "resident" in vars(self) and self.sparse  # its blocks would be copies
+        for part in slices(len(self), most_rows if held else min(most_rows, self._block_rows)):
+            yield self.take(part), self.labels[part]
 
     def sample(self, most_rows: int) -> "Loader":
         """A fixed sample of the features, held in memory."""
         most_rows = min(most_rows, max(1, 2 * BLOCK_BYTES // _row_bytes(self._first)))
         places = sample(len(self), most_rows) if len(self) > most_rows else slice(None)
         weight = None if self.sample_weight is None else self.sample_weight[places]
-        return Loader(self._load(places), self.labels[places], None, weight, self.device)
+        return Loader(self.take(places), self.labels[places], None, weight, self.device)
 
     @cached_property
     def _first(self) -> Any:
-        return self._load(slice(1))
+        return self.take(slice(1))
 
     @cached_property
     def _block_rows(self) -> int:
@@ -174,7 +166,8 @@ class Loader:
             weight[self.rows] = self.sample_weight
         return Loader(self.x, labels, None, weight, self.device).resident
 
-    def _load(self, places: slice | np.ndarray) -> Any:
+    def take(self, places: slice | np.ndarray) -> Any:
+        """The features of some rows."""
         if "resident" in vars(self):
             return self.resident.x if self._is_all(places) else self.resident.x[places]
         x = on_device(self.stored(places), self.device)

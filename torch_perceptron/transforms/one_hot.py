@@ -100,7 +100,7 @@ class Join(Transform):
         self.prefer_dense = prefer_dense
 
     def fit(self, rows: Loader, seed: int) -> None:
-        [(table, _)] = rows.subset(np.arange(1)).blocks(1)
+        table = rows.take(slice(1))
         features = table.numbers.shape[1] + sum(part.shape[1] for part in table.encoded)
         mostly_zero = features >= SPARSE_FROM * table.shape[1] and not self.prefer_dense
         self.sparse = torch.tensor(bool(table.texts) or mostly_zero or features > MOST_DENSE)

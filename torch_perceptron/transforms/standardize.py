@@ -29,7 +29,7 @@ class Standardize(OnNumbers):
 
     def fit(self, rows: Loader, seed: int) -> None:
         numbers, count = self.numbers_of(rows), len(rows)
-        first = next(numbers.blocks(1))[0][0].double()
+        first = numbers.take(slice(1))[0].double()
         origin = first if self.centred else torch.zeros_like(first)
         total, squares = torch.zeros_like(origin), torch.zeros_like(origin)
         for x, _ in numbers.blocks(VALUES_AT_ONCE // len(origin)):

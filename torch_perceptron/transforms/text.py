@@ -59,8 +59,9 @@ class Tfidf(Transform):
         shards = self._count(table)
         keys = np.concatenate([shard.found.terms["key"] for shard in shards])
         keys, first, merged = np.unique(keys, return_index=True, return_inverse=True)
-        in_shards = parallel_map(
-            lambda s: _texts_with(s.found.columns, np.zeros(len(s.found.terms))), shards
+        in_shards = [np.zeros(len(shard.found.terms), np.int32) for shard in shards]
+        parallel_map(
+            lambda at: _texts_with(shards[at].found.columns, in_shards[at]), range(len(shards))
         )
         texts_with = np.bincount(merged, np.concatenate(in_shards), len(keys))
         kept = np.flatnonzero((texts_with > 1) | (keys % 2 == 0))
@@ -179,10 +180,9 @@ def _spellings(shard: Shard) -> Any:
 
 
 @compiled
-def _texts_with(columns: np.ndarray, out: np.ndarray) -> np.ndarray:
+def _texts_with(columns: np.ndarray, out: np.ndarray) -> None:
     for column in columns:
         out[np.uint32(column)] += 1
-    return out
 
 
 @compiled
