@@ -125,7 +125,7 @@ def run_groups(
 
 
 def isolated(setup: str, work: str) -> tuple[float, float]:
-    """Seconds, and peak MB beyond what `setup` left, of some code in a process of its own (Linux)."""
+    """Seconds, and peak MB beyond what `setup` left, of some code in its own process (Linux)."""
     script = f"""
 import re, time, warnings
 warnings.simplefilter("ignore")

@@ -1,4 +1,4 @@
-"""All CUDA tests, then GPU speed beside its baselines: python -m benchmarks.gpu
+"""The CUDA tests, then GPU speed beside its baselines: python -m benchmarks.gpu
 
 `--rehearse` runs every line of the benchmark on the CPU with little data, to check the script.
 """
@@ -18,11 +18,22 @@ from sklearn.multiclass import OneVsOneClassifier
 
 from torch_perceptron import PerceptronClassifier
 
-from . import peers
-from .common import accuracy_on, arrays, dataset, duration, header, machine, row, timed, trained
+from . import peers, probe
+from .common import (
+    accuracy_on,
+    arrays,
+    comparison_header,
+    dataset,
+    duration,
+    header,
+    machine,
+    row,
+    timed,
+    trained,
+)
 
 
-def report(device: str, name: str, large_rows: int, mlp_epochs: int) -> None:
+def report(device: str, name: str, large_rows: int, probe_rows: int, mlp_epochs: int) -> None:
     def seconds(work: Callable[[], Any], repeats: int = 5) -> float:
         def to_the_end() -> None:
             work()
@@ -60,9 +71,10 @@ def report(device: str, name: str, large_rows: int, mlp_epochs: int) -> None:
 
     large = torch.randn(large_rows, 1024, device=device)
     labels = large[:, :4].argmax(1).cpu().numpy()
-    ours = fitting(large, labels, 1, batch_size=4096, multiclass="ovr")
+    ours = fitting(large, labels, 1, batch_size=4096, multiclass="ovr", standardize=False)
     reading = 11 * seconds(large.sum)  # ten epochs, and the check for NaN
     beside(f"{large_rows:,} × 1,024 float32, batch 4,096", ours, "only reading it", reading, "0.5x")
+    del large
 
     layer = partial(trained, data, association=True, device=device)
     accuracy = accuracy_on(layer(), data)
@@ -73,15 +85,20 @@ def report(device: str, name: str, large_rows: int, mlp_epochs: int) -> None:
     usual = seconds(partial(peers.usual_mlp, peers.loader(x, y, 128), device, mlp_epochs), 0)
     beside(f"the MLP, {mlp_epochs} epochs", ours, "the `DataLoader` loop", usual, "5x")
 
+    comparison_header()  # the linear probe, whose target is 2x
+    probe.beside_adam(probe.clouds(probe_rows, 1000, device))
+
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")  # scikit-learn warns that ten epochs did not converge
     if "--rehearse" in sys.argv:
-        report("cpu", "mnist-sample", large_rows=10_000, mlp_epochs=1)
+        report("cpu", "mnist-sample", large_rows=10_000, probe_rows=3000, mlp_epochs=1)
         sys.exit()
     if not torch.cuda.is_available():
         sys.exit("PyTorch finds no CUDA GPU here")
     status = subprocess.run([sys.executable, "-m", "pytest", "-q", "-m", "cuda"]).returncode
     print(f"{torch.cuda.get_device_name()}; {machine('triton')}")
-    report("cuda", "mnist", large_rows=1_000_000, mlp_epochs=20)
+    print("The equality checks", "FAILED" if status else "passed")
+    share = min(1, torch.cuda.mem_get_info()[0] / 14e9)  # a small card gets fewer rows
+    report("cuda", "mnist", int(share * 1_000_000), int(share * 1_280_000), mlp_epochs=20)
     sys.exit(status)

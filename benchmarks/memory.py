@@ -44,7 +44,8 @@ def images() -> None:
 
 def predict() -> None:
     def rows(count: int, _: Path) -> tuple[str, str]:
-        setup = f"x = random.random(({count}, 16)); m = PerceptronClassifier().fit(x[:9000], np.arange(9000) % 26)"
+        setup = f"x = random.random(({count}, 16)); m = PerceptronClassifier()"
+        setup += ".fit(x[:9000], np.arange(9000) % 26)"
         return f"{setup}; m.predict(x[:9000])", "m.predict(x)"
 
     def columns(count: int, folder: Path) -> tuple[str, str]:

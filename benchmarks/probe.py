@@ -33,8 +33,8 @@ def clouds(rows: int, classes: int, device: str = "cpu") -> tuple[Any, ...]:
     generator = torch.Generator(device).manual_seed(classes)
     draw = partial(torch.randn, generator=generator, device=device)
     y = torch.randint(classes, (rows + 10_000,), generator=generator, device=device)
-    x = 0.15 * draw(classes, 768)[y] + draw(len(y), 768)
-    x += 0.05 * draw(len(y), 32) @ draw(32, 768) + 0.3 * draw(768)
+    x = draw(classes, 768)[y].mul_(0.15).add_(draw(len(y), 768))
+    x.addmm_(draw(len(y), 32), draw(32, 768), alpha=0.05).add_(draw(768), alpha=0.3)
     return x[:rows], y[:rows], x[rows:], y[rows:]
 
 
@@ -114,9 +114,7 @@ def rates(_: Path) -> None:
         ("`x @ w.T`", lambda part: part @ w.T),
         ("oneDNN's product", partial(estimate, weight=w)),
     ):
-        seconds = timed(lambda product=product: [product(part).shape for part in x.split(2048)], 3)[
-            0
-        ]
+        seconds, _ = timed(lambda run=product: [run(part).shape for part in x.split(2048)], 3)
         row(title, f"{work / seconds:.0f}", f"{seconds / epoch:.0%}")
     comparison_header()
     ours, theirs = (

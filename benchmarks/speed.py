@@ -186,14 +186,14 @@ print(Perceptron(max_iter=10, tol=None).fit(data["x"].astype("f"), data["y"]).n_
 
 def python(*arguments: object, repeats: int = 7) -> Timing:
     command = [sys.executable, *map(str, arguments)]
-    return timed(partial(subprocess.run, command, check=True, capture_output=True), repeats)[
-        0
-    ], None
+    seconds, _ = timed(partial(subprocess.run, command, check=True, capture_output=True), repeats)
+    return seconds, None
 
 
 def uncached(folder: str) -> list[str]:
     """Python's arguments to run train.py with a new, empty kernel cache in that folder."""
-    script = f"import os, runpy, tempfile; os.environ['NUMBA_CACHE_DIR'] = tempfile.mkdtemp(dir={folder!r})"
+    script = "import os, runpy, tempfile"
+    script += f"; os.environ['NUMBA_CACHE_DIR'] = tempfile.mkdtemp(dir={folder!r})"
     return ["-c", f"{script}; runpy.run_path('train.py', None, '__main__')"]
 
 

@@ -129,7 +129,8 @@ def million(folder: Path) -> None:
         "ours": ("from torch_perceptron import train", "train({!r}, holdout=0, device='cpu')"),
         "pandas and `LogisticRegression`": (
             "from benchmarks.tables import *",
-            "f = pd.read_csv({!r}, header=None); y = f.pop(14); with_our_steps(LogisticRegression(), 0.3).fit(f, y)",
+            "f = pd.read_csv({!r}, header=None); y = f.pop(14); "
+            "with_our_steps(LogisticRegression(), 0.3).fit(f, y)",
         ),
     }
     header("Adult × 31: 1,009,391 rows", "time", "peak memory beyond the imports")

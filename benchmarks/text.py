@@ -214,7 +214,8 @@ def growth(folder: Path) -> None:
 from benchmarks.text import *
 x, y, *_ = texts(Path({str(folder)!r}), "imdb")
 ours(x[:3000], y[:3000])
-x, y = [t.replace("q", "q" + str(k)).replace("z", "z" + str(k)) for k in range({times}) for t in x], np.tile(y, {times})
+x = [t.replace("q", "q" + str(k)).replace("z", "z" + str(k)) for k in range({times}) for t in x]
+y = np.tile(y, {times})
 """
         seconds, memory = isolated(setup, "ours(x, y)")
         row(f"× {times}", duration(seconds), f"{memory:.0f} MB")

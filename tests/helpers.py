@@ -3,6 +3,7 @@ import io
 from pathlib import Path
 
 import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from torch_perceptron.data.dataset import Request
 from torch_perceptron.data.loading import load_dataset, read_path
@@ -36,3 +37,7 @@ def read_file(path, schema=None, labelled=True, **options):
 
 def labels_of(rows):
     return [None if code < 0 else rows.labels.values[code] for code in rows.labels.codes]
+
+
+def events(folder):
+    return EventAccumulator(str(folder), size_guidance={"images": 0, "histograms": 0}).Reload()

@@ -264,7 +264,8 @@ def test_a_named_label_with_a_test_array(command, iris_csv, tmp_path):
 def test_a_damaged_kernel_cache_means_compiling_again(tmp_path):
     script = tmp_path / "kernel.py"
     script.write_text(
-        "from torch_perceptron.kernels.jit import compiled\n@compiled\ndef f(x): return x + 1\nprint(f(1))"
+        "from torch_perceptron.kernels.jit import compiled\n"
+        "@compiled\ndef f(x): return x + 1\nprint(f(1))"
     )
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     for damaged in ("*.nbc", "*.nbi", None):

@@ -195,7 +195,7 @@ class Output(Group):
     logdir: Path | None = Path("runs")
     """The folder that holds the runs."""
     run_name: str | None = None
-    """This run's folder, which must be new. None: the time, the data and the classes."""
+    """This run's folder, which must be new. None: the options, the data and the time."""
     resume: Annotated[Path | None, arg(metavar="RUN")] = None
     """Go on from that run, with its options, into a new one. --epochs is the total."""
     trace: bool = False

@@ -11,18 +11,13 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from tests.helpers import TRAIN_PY
+from tests.helpers import TRAIN_PY, events
 from torch_perceptron import load
 from torch_perceptron.kernels import jit
 from torch_perceptron.report import drawing
 
 SAMPLE = "--dataset mnist-sample"
-
-
-def events(folder):
-    return EventAccumulator(str(folder), size_guidance={"images": 0, "histograms": 0}).Reload()
 
 
 def test_the_run_folder(command):

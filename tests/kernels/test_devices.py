@@ -1,47 +1,29 @@
-"""The choice of device and back end, and that a GPU changes no result."""
-
-import sys
+"""That a GPU changes no result. These need a real one."""
 
 import numpy as np
 import pytest
 import torch
 
 from tests.helpers import accuracy_of, assert_equal
-from torch_perceptron import InputError, Perceptron, PerceptronClassifier, fit, kernels, load, train
-from torch_perceptron.settings import Settings
+from torch_perceptron import Perceptron, PerceptronClassifier, fit, kernels, load, train
 
 cuda = pytest.mark.cuda
 BOTH = ("cpu", "cuda")
-
-
-@pytest.fixture
-def no_triton(monkeypatch):
-    monkeypatch.setitem(sys.modules, "torch_perceptron.kernels.cuda", None)
-    monkeypatch.delattr(kernels, "cuda", raising=False)
-    monkeypatch.setattr(kernels, "triton_obstacle", kernels.triton_obstacle.__wrapped__)
-
-
-def test_only_auto_falls_back_when_triton_cannot_run(no_triton):
-    gpu = torch.device("cuda", 0)
-    backend = kernels.choose_backend(Settings(), gpu)
-    assert backend.name == "torch" and "C compiler" in backend.note
-    for name, cause in (("triton", "cannot run"), ("numba", "runs on the CPU")):
-        with pytest.raises(InputError, match=cause):
-            kernels.choose_backend(Settings(backend=name), gpu)
-
-
-def test_no_gpu(command, no_triton, monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    monkeypatch.delenv("TRITON_INTERPRET", raising=False)
-    assert command("--dataset and --device cuda").refused("no CUDA GPU")
-    assert command("--dataset and --backend triton").refused("TRITON_INTERPRET=1")
 
 
 @cuda
 @pytest.mark.parametrize("classes", [(3, 5), ("all",)])
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"batch_size": 1}, {"backend": "torch"}, {"update": "straight-through"}, {"margin": 2.0}],
+    [
+        {},
+        {"batch_size": 1},
+        {"batch_size": 4096},
+        {"multiclass": "joint"},
+        {"backend": "torch"},
+        {"update": "straight-through"},
+        {"margin": 2.0},
+    ],
     ids=str,
 )
 def test_the_same_seed_gives_the_same_weights(sample, classes, settings):
@@ -69,7 +51,8 @@ def test_the_mlp_learns():
 @pytest.mark.parametrize("data", ["mnist-sample --digits all", "iris --features 1 3"])
 def test_a_whole_run(command, cli, data):
     run = command(f"--dataset {data} --device cuda --epochs 2 --validation 0.2")
-    assert (run.results["device"], run.results["backend"]) == ("cuda:0", "triton")
+    backend = "torch" if run.results["options"]["multiclass"] == "joint" else "triton"
+    assert (run.results["device"], run.results["backend"]) == ("cuda:0", backend)
     assert cli("evaluate", run.folder).out == cli("evaluate", run.folder, "--device", "cuda").out
     assert load(run.folder).device.type == "cpu"
 

@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from torch_perceptron.kernels import Examples, cpu, eager, jit, joint, scoring
+from torch_perceptron.kernels import Examples, cpu, eager, jit, joint, products, scoring
 from torch_perceptron.model import straight_through
 from torch_perceptron.rule import Rule, State
 from torch_perceptron.training.multiclass import ClassMap
@@ -43,13 +43,15 @@ def epoch_function(backend):
         "numba": cpu.epoch,
         "sparse": cpu.epoch,
         "product": joint.epoch,
+        "gpu-products": products.epoch,
+        "products-cuda": products.epoch,
         "straight-through": autograd,
     }.get(backend, eager.epoch)
 
 
 def run(backend, examples, signs, how, *, average=True, start=0.0, steps=0.0, epochs=2):
     device = "cuda" if backend.endswith("cuda") else "cpu"
-    examples = Examples(*(None if part is None else part.to(device) for part in examples))
+    examples = Examples(*(part.to(device) if torch.is_tensor(part) else part for part in examples))
     weights = torch.zeros(signs.shape[1], examples.x.shape[1] + 1, dtype=torch.float64) + start
     weights = weights.to(device)
     correction = torch.zeros_like(weights) if average else None
@@ -109,7 +111,7 @@ def test_weighted_whole_numbers_are_exact_in_any_type(backend, dtype, batch_size
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize("features", [784, 2049, 5003])
+@pytest.mark.parametrize("features", [784, 2049, 3200, 5003])
 @pytest.mark.parametrize("batch_size", [1, 20])
 def test_wide_rows_are_exact(backend, features, batch_size):
     assert_same(backend, random_examples(22, features, 2), ClassMap(2).signs, Rule(batch_size))
@@ -130,28 +132,64 @@ def test_an_epoch_that_is_cut_into_pieces(backend, monkeypatch):
     torch.testing.assert_close(run(backend, *problem), whole, rtol=0, atol=0)
 
 
-@needs_triton
-def test_the_probe_is_a_valid_launch():
+@pytest.mark.parametrize("backend", [b for b in BACKENDS if "triton" in str(b)])
+@pytest.mark.parametrize(
+    ("start", "bias_input", "fits"),
+    [(0, 255, True), (520_000, 1, True), (526_000, 1, False), (0.5, 1, False), (0, 0.5, False)],
+)
+def test_integer_sums_do_the_work_wherever_they_are_proven(
+    monkeypatch, backend, start, bias_input, fits
+):
     from torch_perceptron.kernels import cuda
 
-    assert cuda.try_launch(torch.device("cuda" if GPU else "cpu")) is None
+    x, labels, *_ = random_examples(12, 64, 2)
+    problem = (Examples(x | 0xF0, labels | 1), ClassMap(2).signs, Rule(5, 1e18, bias_input))
+    assert_same(backend, *problem, start=start, epochs=1)
+    both = cuda.launches
+    monkeypatch.setattr(cuda, "launches", lambda *arguments: both(*arguments)[:1])
+    weights, _, stats = run(backend, *problem, start=start, epochs=1)
+    assert (stats[0, 0] == 12) == fits == (weights != start).any()
+
+
+@pytest.mark.parametrize("backend", ["torch", "gpu-products", *BACKENDS[2:]])
+@pytest.mark.parametrize("sigmoid", [False, True])
+@pytest.mark.parametrize("start", [0.3, 1e30])
+def test_float32_sums_agree_to_their_rounding(backend, sigmoid, start):
+    x, labels, weight, _ = random_examples(40, 19, 3, dtype=torch.float32, weighted=True)
+    is_joint = backend == "gpu-products"
+    how = Rule(4, sigmoid=sigmoid and not is_joint, gain=0.1, joint=is_joint)
+    start *= torch.rand(3, 20, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    results = [
+        run(
+            name,
+            Examples(x / 99, labels, weight, rough),
+            ClassMap(3, "ovr").signs,
+            how,
+            start=start,
+        )
+        for name, rough in ((backend, True), ("torch", False))
+    ]
+    torch.testing.assert_close(*results, rtol=1e-4, atol=1e-3)
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("sigmoid", [False, True])
 @pytest.mark.parametrize("batch_size", [1, 8])
 def test_fractions_agree(backend, sigmoid, batch_size):
-    x, labels, _ = random_examples(30, 19, 3, dtype=torch.float32)
+    x, labels, *_ = random_examples(30, 19, 3, dtype=torch.float32)
     how = Rule(batch_size, sigmoid=sigmoid, gain=0.1)
-    problem = (Examples(x / 99, labels), ClassMap(3, "ovr").signs, how)
+    problem = (Examples(x.double() / 99, labels), ClassMap(3, "ovr").signs, how)
     assert_same(backend, *problem, start=0.3, epochs=1, tolerance=1e-9)
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-@pytest.mark.parametrize("start", [32_400, -32_512, 32_767, 70_001, 1.06e9, 3e9, 0.5])
+@pytest.mark.parametrize(
+    "start",
+    [32_400, -32_512, 32_767, 70_001, 520_000, 526_000, -526_345, 1.06e9, 2**31 - 999, 3e9, 0.5],
+)
 def test_weights_and_scores_past_the_narrow_types(backend, start):
     # Bright rows, large weights and a huge margin: scores pass int32, and every row updates.
-    x, labels, _ = random_examples(12, 4200, 2)
+    x, labels, *_ = random_examples(12, 4096 if "triton" in backend else 4200, 2)
     problem = (
         Examples(x | 0xF0, labels | (labels.cumsum(0) > 1)),
         ClassMap(2).signs,
@@ -163,7 +201,7 @@ def test_weights_and_scores_past_the_narrow_types(backend, start):
 @pytest.mark.parametrize("batch_size", [1, 32, 600])
 @pytest.mark.parametrize("scheme", ["ovo", "ovr"])
 def test_a_long_run_outgrows_int16(batch_size, scheme):
-    x, labels, _ = random_examples(600, 70, 6, top=60)
+    x, labels, *_ = random_examples(600, 70, 6, top=60)
     x[torch.arange(600), labels] = 255
     problem = (Examples(x, labels), ClassMap(6, scheme).signs, Rule(batch_size, 1e12))
     weights, *_ = assert_same("numba", *problem, epochs=3)
@@ -172,7 +210,7 @@ def test_a_long_run_outgrows_int16(batch_size, scheme):
 
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.float32], ids=str)
 def test_threads_change_nothing(monkeypatch, dtype):
-    x, labels, _ = random_examples(200, 37, 7, dtype=dtype)
+    x, labels, *_ = random_examples(200, 37, 7, dtype=dtype)
     problem = (Examples(x / 7 if x.is_floating_point() else x, labels), ClassMap(7).signs, Rule(4))
     monkeypatch.setattr(jit, "WORK_PER_THREAD", 1)
     results = []
@@ -239,7 +277,8 @@ def test_triton_kernel_compiles_for_real_gpus_without_spills():
     script = Path(__file__).with_name("compile_triton.py")
     done = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "sm_80" in done.stdout and "sm_90" in done.stdout
+    assert all(chip in done.stdout for chip in ("sm_75", "sm_120", "gfx942"))
+    assert all("no float64" in line for line in done.stdout.splitlines() if "in int64" in line)
 
 
 def joint_rule_in_numpy(x, labels, classes, order, batch_size, margin):
@@ -255,7 +294,17 @@ def joint_rule_in_numpy(x, labels, classes, order, batch_size, margin):
     return w
 
 
-@pytest.mark.parametrize("backend", ["numba", "sparse", "product", "straight-through"])
+@pytest.mark.parametrize(
+    "backend",
+    [
+        "numba",
+        "sparse",
+        "product",
+        "gpu-products",
+        "straight-through",
+        pytest.param("products-cuda", marks=pytest.mark.cuda),
+    ],
+)
 @given(
     classes=st.sampled_from([3, 9, 30, 70]),
     top=st.sampled_from([1, 255]),

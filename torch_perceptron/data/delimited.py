@@ -127,7 +127,7 @@ def _read(
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(data),
                 pyarrow.csv.ReadOptions(
-                    use_threads=not careful,  # only a single thread knows the number of a ragged row
+                    use_threads=not careful,  # only one thread knows the number of a ragged row
                     block_size=min(2**30, max(2**22, 2**14 * len(names), 2**27 * careful)),
                     column_names=names,
                     skip_rows_after_names=skipped,

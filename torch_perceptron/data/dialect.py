@@ -103,20 +103,12 @@ def _is_header(first: list[str], body: Head, source: str, request: Request) -> b
     ]
     if schema and schema.named:
         expected = set(map(name_key, schema.feature_names))
-        if expected <= keys or 2 * len({k for k in expected & keys if not k.isdecimal()}) >= len(
-            expected
-        ):
+        words_found = [key for key in expected & keys if not key.isdecimal()]
+        if expected <= keys or 2 * len(words_found) >= len(expected):
             return True
-    named = (
-        options.label or "",
-        *options.features,
-        *options.exclude,
-        *options.categorical,
-        *options.text,
-    )
-    if any(
-        name_key(name) in keys for name in (*named, *request.keep, *LABEL_NAMES) if _is_word(name)
-    ):
+    named = [options.label or "", *options.features, *options.exclude, *options.categorical]
+    named += [*options.text, *request.keep, *LABEL_NAMES]
+    if any(name_key(name) in keys for name in named if _is_word(name)):
         return all(
             cell not in below for cell, below in zip(first, columns, strict=True) if _is_word(cell)
         )

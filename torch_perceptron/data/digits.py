@@ -63,7 +63,7 @@ def _without_frame(picture: Image.Image) -> Image.Image:
         near, far = (
             np.flatnonzero(side[:edge]).max(initial=-1) + 1 for side in (solid, solid[::-1])
         )
-        box.append((near, len(solid) - far))
+        box.append((int(near), int(len(solid) - far)))
     (left, right), (top, bottom) = box
     return picture.crop((left, top, right, bottom))
 

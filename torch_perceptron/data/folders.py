@@ -46,7 +46,8 @@ def read(path: Path, request: Request) -> tuple[Rows, Rows | None]:
     if _repeat_their_subfolders(folders) and not (request.options.digits or request.schema):
         raise InputError(
             f"the folders {listing([f.name for f in folders])} in {path} have the same subfolders, "
-            "so they may be splits or classes; name two with --dataset and --test, or say --classes all"
+            "so they may be splits or classes; name two with --dataset and --test, "
+            "or say --classes all"
         )
     return _read_files(path, request), None
 

@@ -33,7 +33,7 @@ def load_dataset(
     data: Any = None,
     schema: Schema | None = None,
 ) -> Dataset:
-    """`data` is a data frame or (X, y), in place of a name. A given `schema` is not decided again."""
+    """`data` is a data frame or (X, y), in place of a name. A given `schema` is kept."""
     name, notes = known_name(options.dataset or "mnist") if data is None else "data", []
     request = Request(replace(options, dataset=name), schema)
     try:
@@ -124,14 +124,8 @@ def read_path(path: Path, request: Request) -> tuple[Rows, Rows | None]:
     if suffix in (".npy", ".npz"):
         _refuse_table_options(request)
         return arrays.read(path, request)
-    if (
-        path.is_dir()
-        or images.is_image(path)
-        or (
-            one_document
-            and not (request.labelled or options.header or options.delimiter or request.keep)
-        )
-    ):
+    as_a_table = request.labelled or options.header or options.delimiter or request.keep
+    if path.is_dir() or images.is_image(path) or (one_document and not as_a_table):
         _refuse_table_options(request, "label")
         return folders.read(path, request)
 
@@ -148,12 +142,9 @@ def read_inputs(x: Any, request: Request) -> Rows:
     schema = request.schema
     assert schema is not None
     of_text = schema.kinds == ("text",)
-    if (
-        isinstance(x, str)
-        and of_text
-        and not (("." in x or os.sep in x) and os.path.exists(x) and x.strip("./"))
-    ):
-        x = [x]
+    if isinstance(x, str) and of_text:
+        like_a_path = ("." in x or os.sep in x) and x.strip("./")
+        x = x if like_a_path and os.path.exists(x) else [x]
     if isinstance(x, str | os.PathLike):
         rows, test = read_path(Path(x), request)
         return test or rows

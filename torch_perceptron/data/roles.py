@@ -12,13 +12,8 @@ from .cells import MISSING, NUMBER, Cells
 from .header import LABEL_NAMES, LIKELY_LABEL_NAMES, name_key
 
 FEATURES = ("number", "category", "text")
-IDENTIFIER, EMPTY, DATE, UNIQUE, UNITS = (
-    "identifier",
-    "empty",
-    "date",
-    "near-unique text",
-    "numbers with units",
-)
+IDENTIFIER, EMPTY, DATE = "identifier", "empty", "date"
+UNIQUE, UNITS = "near-unique text", "numbers with units"
 
 SURE_IDENTIFIER = re.compile(
     r"(?i:|index|idx|unnamed: ?\d+|__index_level_\d+__|(.*[ ._-])?id)|.*[a-z]I[dD]"
@@ -26,9 +21,7 @@ SURE_IDENTIFIER = re.compile(
 MAYBE_IDENTIFIER = re.compile(r"(?i)#|row|.*(id|no\.?|nr\.?|number)")
 DATE_CELL = re.compile(r"\d+[-/.:]\w+[-/.:]\d.*")
 WITH_UNIT = re.compile(r"[$€£¥] ?-?[\d.,]+|-?[\d.,]+ ?(\W|[^\W\d]{1,4})")
-WORD = re.compile(
-    r"[\u0e00-\u0eff]{1,5}|[\u3040-\u9fff]{1,2}|[^\W\d]\S*"
-)  # some scripts have no spaces
+WORD = re.compile(r"[\u0e00-\u0eff]{1,5}|[\u3040-\u9fff]{1,2}|[^\W\d]\S*")  # some have no spaces
 FEW_VALUES = 30  # a numeric column with more is not guessed to be the label
 
 
@@ -42,7 +35,7 @@ def role_of(cells: Cells, column: int) -> str:
     if typed or (not cells.has_words(column) and _is_numeric(cells, column)):
         return IDENTIFIER if _identifies(cells, column) else "number"
     some = cells.sample(column)
-    if 2 * sum(bool(DATE_CELL.fullmatch(cell)) for cell in some) > len(some):
+    if _mostly(DATE_CELL, some):
         return DATE
     words = [WORD.findall(cell[:200]) for cell in some[:100]]
     length = np.mean([len(found) for found in words])
@@ -51,9 +44,7 @@ def role_of(cells: Cells, column: int) -> str:
     if length >= 7 or (prose and length >= 4) or (prose and length >= 2.5 and len(set(some)) > 30):
         return "text"
     distinct, filled = _counts(cells, column)
-    if distinct > FEW_VALUES and 2 * sum(bool(WITH_UNIT.fullmatch(cell)) for cell in some) > len(
-        some
-    ):
+    if distinct > FEW_VALUES and _mostly(WITH_UNIT, some):
         return UNITS
     unique = (distinct == filled != 2) or distinct > max(10, filled / 2)
     return UNIQUE if unique else "category"
@@ -65,6 +56,10 @@ def is_counter(cells: Cells, column: int) -> bool:
     return values is not None and bool(
         named_so or (len(values) >= 10 and (np.diff(values) == 1).all())
     )
+
+
+def _mostly(pattern: re.Pattern[str], cells: list[str]) -> bool:
+    return 2 * sum(bool(pattern.fullmatch(cell)) for cell in cells) > len(cells)
 
 
 def _is_numeric(cells: Cells, column: int) -> bool:
@@ -83,9 +78,8 @@ def _identifies(cells: Cells, column: int) -> bool:
     """In a file sorted by class, a number that follows the rows would give the class away."""
     name = cells.header.names[column] if cells.header.names else "?"
     sure, maybe = SURE_IDENTIFIER.fullmatch(name), MAYBE_IDENTIFIER.fullmatch(name)
-    if not (sure or maybe) and len(pc.unique(cells.columns[column][:50])) < 0.8 * min(
-        50, cells.rows
-    ):
+    first = cells.columns[column][:50]
+    if not (sure or maybe) and len(pc.unique(first)) < 0.8 * len(first):
         return False
     if (values := _whole_numbers(cells, column)) is None:
         return False

@@ -93,9 +93,7 @@ class Schema:
         return pixels.as_bytes(x, self.dim_rows, source) if self.image_shape else x
 
     def _conform_sparse(self, x: Any, source: object) -> Any:
-        if (
-            self.first_index is not None and x.ndim == 2
-        ):  # such a file ends at its last used feature
+        if self.first_index is not None and x.ndim == 2:  # such a file ends at its last feature
             x = x[:, : self.width] if x.shape[1] > self.width else x
             x = type(x)((x.data, x.indices, x.indptr), shape=(x.shape[0], self.width))
         if x.shape[1:] != (self.width,) or x.shape[0] == 0:

@@ -55,14 +55,12 @@ def _for_training(cells: Cells, request: Request, labels: Labels | None) -> Rows
         raise InputError(f"{cells.source}: a feature is named twice, or is also the label")
 
     free = [c for c in role if c != target and c not in excluded]
-    chosen = (
-        [c for c in chosen + [c for c in told if c not in chosen] if c in free]
-        if chosen
-        else [c for c in free if role[c] in roles.FEATURES]
-    )
-    chosen = (
-        chosen or [c for c in free if role[c] == roles.UNIQUE][:1]
-    )  # short texts, and nothing else
+    if chosen:
+        chosen = [c for c in dict.fromkeys([*chosen, *told]) if c in free]
+    else:
+        chosen = [c for c in free if role[c] in roles.FEATURES]
+    if not chosen:  # short texts, and nothing else
+        chosen = [c for c in free if role[c] == roles.UNIQUE][:1]
     why = {
         c: "excluded" if c in excluded else "not chosen" if role[c] in roles.FEATURES else role[c]
         for c in sorted(role.keys() - {target, *chosen})
@@ -191,7 +189,7 @@ def _by_position(cells: Cells, schema: Schema, target: int | None) -> tuple[list
 
 
 def _values(cells: Cells, columns: Sequence[int], schema: Schema) -> Any:
-    """A matrix of numbers, or a `Table`. It uses the cells up, so that both are not held at once."""
+    """A matrix of numbers, or a `Table`. It uses the cells up, so as not to hold both."""
     kinds = schema.kinds or ("number",) * schema.width
     of = {
         kind: [c for c, k in zip(columns, kinds, strict=True) if k == kind]

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from torch import Tensor
 
-from .. import kernels
+from ..kernels.devices import choose_device
 from ..kernels.jit import at_most_threads, safe_after_fork
 from ..model import Perceptron
 from ..settings import Activation, Backend, Init, PenaltyKind, Scheme, Update
@@ -60,7 +60,8 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
         Scale the features inside; `coef_` still applies to the raw X. None: if they are dense and
         not `uint8`.
     margin : float, default None
-        Also learn from rows that are right by no more than this. None: from the data; 0 for `uint8`.
+        Also learn from rows that are right by no more than this. None: from the data, or 0 for
+        `uint8`.
     multiclass : "ovo", "ovr" or "joint", default None
         None: "ovo" for 4 to 30 classes on up to 2,048 features, and else "joint".
     penalty : "l1", "l2" or "elasticnet", default None
@@ -306,14 +307,10 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
 
         weight, bias, class_map = learnt["weight"], learnt["bias"], trainer.class_map
         self.coef_, self.intercept_ = scaler.to_raw(weight, bias) if scaler else (weight, bias)
-        self.classes_, self.n_iter_, self.stop_reason_ = (
-            classes,
-            len(trainer.history),
-            trainer.stop_reason,
-        )
-        self.pairs_ = (
-            classes[np.array(class_map.pairs)] if class_map.paired and len(classes) > 2 else None
-        )
+        self.classes_, self.n_iter_ = classes, len(trainer.history)
+        self.stop_reason_ = trainer.stop_reason
+        has_pairs = class_map.paired and len(classes) > 2
+        self.pairs_ = classes[np.array(class_map.pairs)] if has_pairs else None
         state = {
             n: v.cpu() if isinstance(v, Tensor) else v
             for n, v in trainer.learner.state_dict().items()
@@ -336,18 +333,13 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
         start: tuple[Any, Any],
     ) -> None:
         """Start from the earlier state, or from weights that the user has given or assigned."""
-        learner, class_map, (weight, bias) = (
-            cast(Learner, trainer.learner),
-            trainer.class_map,
-            start,
-        )
+        learner, class_map = cast(Learner, trainer.learner), trainer.class_map
+        weight, bias = start
         if learner.backend.note:
             warnings.warn(learner.backend.note, RuntimeWarning, stacklevel=5)
         if before:
-            if (class_map.paired, class_map.units) != (
-                before.class_map.paired,
-                before.class_map.units,
-            ):
+            earlier = before.class_map
+            if class_map.paired != earlier.paired or class_map.units != earlier.units:
                 raise SettingError("multiclass", "cannot change while going on from an earlier fit")
             trainer.load_state_dict(before.state)
             as_left = all(map(np.array_equal, (self.coef_, self.intercept_), before.reported))
@@ -357,13 +349,13 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
         if weight is not None or bias is not None:
             weight = inputs.initial(weight, (class_map.units, self.n_features_in_))
             bias = inputs.initial(bias, (class_map.units,))
-            learner.start_from(
-                *map(torch.from_numpy, scaler.from_raw(weight, bias) if scaler else (weight, bias))
-            )
+            if scaler:
+                weight, bias = scaler.from_raw(weight, bias)
+            learner.start_from(torch.from_numpy(weight), torch.from_numpy(bias))
 
     def _device(self, x: Array) -> torch.device:
         if self.device == "auto":
             return x.device if isinstance(x, Tensor) and x.is_cuda else CPU
         if is_sparse(x) and str(self.device).startswith("cuda"):
             raise InputError(f"sparse data trains on the CPU, not on {self.device}")
-        return kernels.choose_device(str(self.device))
+        return choose_device(str(self.device))

@@ -22,10 +22,9 @@ def to_numpy(values: Any) -> Any:
 def checked_rows(estimator: Any, X: Any, *, reset: bool, finite: bool = True) -> Array:
     """X as a matrix of numbers. Tensors, sparse rows and mapped files stay what they are."""
     # scikit-learn's own checks take longer than predicting a row, and a plain matrix needs none.
-    is_array = (
-        type(X) in (np.ndarray, np.memmap) or hasattr(X, "tocsr")
-    ) and X.dtype.kind in "biuf"
-    plain = (is_array or isinstance(X, Tensor)) and X.ndim == 2 and 0 not in X.shape
+    is_array = type(X) in (np.ndarray, np.memmap) or hasattr(X, "tocsr")
+    of_numbers = isinstance(X, Tensor) or (is_array and X.dtype.kind in "biuf")
+    plain = of_numbers and X.ndim == 2 and 0 not in X.shape
     if not plain:
         X = validate_data(
             estimator, to_numpy(X), reset=reset, accept_sparse="csr", ensure_all_finite=False

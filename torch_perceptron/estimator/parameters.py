@@ -22,7 +22,10 @@ RENAMED = {
     "validation": "validation_fraction",
     "patience": "n_iter_no_change",
 }
-SAME_NAME = "activation init multiclass update batch_size margin average shuffle backend penalty alpha l1_ratio"
+SAME_NAME = (
+    "activation init multiclass update batch_size margin average shuffle backend "
+    "penalty alpha l1_ratio"
+)
 
 
 def as_settings(estimator: Any, fixed: dict[str, Any], stream: bool) -> Settings:
@@ -70,10 +73,5 @@ def threads(estimator: Any) -> int:
     jobs, available = estimator.n_jobs, torch.get_num_threads()
     if jobs is not None and (not isinstance(jobs, Integral) or jobs == 0):
         raise SettingError("n_jobs", f"must be None or a whole number other than 0, not {jobs!r}")
-    return (
-        available
-        if jobs is None
-        else int(jobs)
-        if int(jobs) > 0
-        else max(1, available + 1 + int(jobs))
-    )
+    count = available if jobs is None else int(jobs)
+    return count if count > 0 else max(1, available + 1 + count)  # −1 is all, as in scikit-learn

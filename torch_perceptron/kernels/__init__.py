@@ -10,63 +10,113 @@ from torch import Tensor
 
 from ..model import straight_through
 from ..rule import Rule, State
-from ..settings import Settings, check_device
+from ..settings import Settings
 from ..utils.arrays import CPU
-from ..utils.errors import InputError
-from . import cpu, eager, joint
+from ..utils.errors import InputError, first_line
+from . import cpu, eager, joint, products
 from .eager import Examples
 
-__all__ = ["Backend", "Examples", "choose_backend", "choose_device"]
+__all__ = ["Backend", "Examples", "Job", "choose_backend"]
+
+MOST_IN_REGISTERS = 4096  # features, in the Triton kernel
+LARGE_BATCH = 2**20  # values that one unit scores between two updates
+MANY_UNITS = 256  # that all want every row
 
 
 class Backend(NamedTuple):
     name: str
     epoch: Callable[[Examples, Tensor, Tensor | None, State, Rule], Tensor] = eager.epoch
-    note: str = ""  # why `auto` did not get the fastest one
+    obstacle: str = ""  # why it is not Triton, where that was expected
+
+    @property
+    def note(self) -> str:
+        return self.obstacle and f"Using the torch back end: {self.obstacle}."
 
 
-def choose_device(name: str, *, prefer_gpu: bool = True) -> torch.device:
-    check_device(name)
-    if name == "cpu" or (name == "auto" and not (prefer_gpu and torch.cuda.is_available())):
-        return CPU
-    if not torch.cuda.is_available():
-        raise InputError(f"device {name} was asked for, but PyTorch finds no CUDA GPU here")
-    index = int(name.partition(":")[2]) if ":" in name else torch.cuda.current_device()
-    if index >= (count := torch.cuda.device_count()):
-        raise InputError(f"device {name} was asked for, but the last GPU here is cuda:{count - 1}")
-    return torch.device("cuda", index)
+class Job(NamedTuple):
+    """What the choice of a back end, and the variant of a kernel, depend on."""
+
+    device: torch.device
+    rule: Rule
+    features: int
+    dtype: torch.dtype
+    units: int = 1
+    units_per_row: int = 1
+    fractional: bool = False
+    weighted: bool = False
+    averaged: bool = False
+
+    @property
+    def has_gpu_kernel(self) -> bool:
+        return not self.rule.joint and self.features <= MOST_IN_REGISTERS
+
+    @property
+    def suits_products(self) -> bool:
+        """The kernel gives a unit one multiprocessor. A matrix product uses the whole chip."""
+        rows = self.rule.batch_size * self.units_per_row // self.units
+        large = rows * self.features >= LARGE_BATCH or (self.units >= MANY_UNITS and rows >= 32)
+        return large or not self.has_gpu_kernel
 
 
-def choose_backend(settings: Settings, device: torch.device, is_joint: bool = False) -> Backend:
-    name = settings.backend
+def choose_backend(settings: Settings, job: Job) -> Backend:
+    name, kind = settings.backend, job.device.type
     if settings.update == "straight-through":
         return Backend("torch", partial(eager.epoch, update=straight_through))
-    if name == "torch" or (name == "auto" and device.type not in ("cpu", "cuda")):
+    if name == "torch" or (name == "auto" and kind not in ("cpu", "cuda")):
         return Backend("torch")
-    if name == "numba" or (name == "auto" and device.type == "cpu"):
-        if device.type != "cpu":
-            raise InputError(f"the numba back end runs on the CPU, not on {device}")
-        return Backend("numba", joint.epoch if is_joint else cpu.epoch)
-    if not (obstacle := triton_obstacle(device)):
+    if name == "numba" or (name == "auto" and kind == "cpu"):
+        if kind != "cpu":
+            raise InputError(f"the numba back end runs on the CPU, not on {job.device}")
+        return Backend("numba", joint.epoch if job.rule.joint else cpu.epoch)
+    if kind != "cuda" and os.environ.get("TRITON_INTERPRET") != "1":
+        raise InputError(
+            "the triton back end cannot run: it needs a CUDA GPU, "
+            "or TRITON_INTERPRET=1 for its interpreter"
+        )
+    if not job.has_gpu_kernel or (name == "auto" and job.suits_products):
+        epoch = products.epoch if job.rule.joint else eager.epoch
+        return Backend(
+            "torch", epoch, "Triton has no kernel for this model" if name == "triton" else ""
+        )
+    variant = job._replace(rule=Rule(sigmoid=job.rule.sigmoid), units=1, units_per_row=1)
+    if not (obstacle := triton_obstacle(variant)):
         from . import cuda
 
         return Backend("triton", cuda.epoch)
     if name == "triton":
         raise InputError(f"the triton back end cannot run: {obstacle}")
-    return Backend("torch", eager.epoch, f"Using the slower torch back end: {obstacle}.")
+    return Backend("torch", eager.epoch, obstacle)
 
 
 @cache
-def triton_obstacle(device: torch.device) -> str:
-    """Why Triton cannot run on this device; empty if it can."""
-    if device.type != "cuda" and os.environ.get("TRITON_INTERPRET") != "1":
-        return "it needs a CUDA GPU, or TRITON_INTERPRET=1 for its interpreter"
+def triton_obstacle(job: Job) -> str:
+    """Why the job's own variant of the kernel cannot be used; empty if it can."""
     try:
         from . import cuda
 
-        if device.type == "cuda":
-            cuda.try_launch(device)
+        return "" if equals_the_rule(cuda.epoch, job) else "the Triton kernel gave a wrong result"
     except Exception as error:  # the compiler, the driver and the linker each raise their own
-        reason = str(error).strip().partition("\n")[0] or type(error).__name__
-        return f"Triton needs Linux, a recent GPU and a C compiler, and it reported: {reason}"
-    return ""
+        needs = "Triton needs Linux, a recent GPU and a C compiler"
+        return f"{needs}, and it reported: {first_line(error)}"
+
+
+def equals_the_rule(epoch: Callable[..., Tensor], job: Job) -> bool:
+    """Train on a few small whole numbers like the job's, and compare with the CPU."""
+    with CPU:
+        values = torch.randint(4, (12, job.features), generator=torch.Generator().manual_seed(0))
+        order, signs = torch.arange(12), torch.tensor([[-1], [1]], dtype=torch.int8)
+    rule, results = job.rule._replace(batch_size=5, gain=0.01 / job.features), []
+    for run, device in ((epoch, job.device), (eager.epoch, CPU)):
+        rows = order.to(device)
+        weight = (rows % 3).double() if job.weighted else None
+        examples = Examples(values.to(device, job.dtype), rows % 2, weight, job.fractional)
+        both = rows.new_zeros(2, 1, job.features + 1, dtype=torch.float64)
+        run(
+            examples,
+            rows,
+            signs.to(device),
+            State(both[0], both[1] if job.averaged else None),
+            rule,
+        )
+        results.append(both.cpu())
+    return torch.allclose(results[0], results[1], rtol=0, atol=1e-3 if rule.sigmoid else 0)

@@ -1,12 +1,15 @@
-"""`eager.epoch` for CUDA, in Triton: one launch per epoch, and one program per unit.
+"""`eager.epoch` for a GPU, in Triton: a program per unit, with its weights in registers.
 
 A program queues up its own rows and scores them a tile at a time, on the bet that the weights will
 not change. At the first error it finishes that batch, updates, and goes on from the batch's end.
-All sums are float64, so whole numbers stay exact.
+
+One source is compiled for three kinds of sums: integers for bytes, float32 for fractions, and
+float64, at which most cards are slow. A unit whose weights do not suit the first two leaves itself
+to a float64 launch that follows, so the host never waits to look at them.
 """
 
 from contextlib import nullcontext
-from typing import Any, cast
+from typing import Any
 
 import torch
 import triton
@@ -14,57 +17,81 @@ import triton.language as tl
 from torch import Tensor
 
 from ..rule import Rule, State
+from ..utils.arrays import send
 from .eager import Examples
 
-# A program has a multiprocessor to itself, so its threads may take all the registers. Fused
-# multiply-adds would let the lanes of one sum round differently, and disagree about a near-tie.
-LAUNCH = {"num_warps": 8, "maxnreg": 255, "enable_fp_fusion": False}
 QUEUE_BLOCK = 1024
-QUEUED_AT_ONCE = 2**26  # units × rows; more than this takes several launches
+QUEUED_AT_ONCE = 2**25  # units × rows; more than this takes several launches
+MOST_ROWS = 2**22  # in a launch: at 255 each, their updates leave half of int32 for the weights
+TILE_BYTES = 2**15
+LAST = tl.constexpr(2**31 - 1)  # of int32; as a batch's number, none
+GROUP = tl.constexpr(16)  # neighbouring products are summed in the weights' type, by one thread
+LARGEST = tl.constexpr((2**31 - 1) // (16 * 255))  # the weight for which that sum fits int32
+
+# The types of the weights, and of the scores and the average's correction.
+INTEGERS, SINGLE, DOUBLE = (tl.int32, tl.int64), (tl.float32, tl.float32), (tl.float64, tl.float64)
 
 
-def epoch(examples: Examples, order: Tensor, signs: Tensor, state: State, rule: Rule) -> Tensor:
+def epoch(
+    examples: Examples, order: Tensor, signs: Tensor | None, state: State, rule: Rule
+) -> Tensor:
     count = len(state.weights)
-    batches, stats = max(1, QUEUED_AT_ONCE // (count * rule.batch_size)), 0
+    batches = max(1, min(MOST_ROWS, QUEUED_AT_ONCE // count) // rule.batch_size)
+    total = state.weights.new_zeros(count, 2)
     # Triton launches on the current device's current stream, wherever the tensors are.
     with torch.cuda.device(order.device) if order.is_cuda else nullcontext():
         for piece in order.split(batches * rule.batch_size):
-            arguments = launch_arguments(examples, piece, signs, state, rule)
-            _epoch[(count,)](**arguments, **LAUNCH)
-            stats, state = stats + arguments["stats"], state._replace(steps=state.steps + batches)
-    return cast(Tensor, stats)
+            for arguments in launches(examples, piece, signs, state, rule):
+                _epoch[(count,)](**arguments, **options(amd=bool(torch.version.hip)))
+            total += arguments["stats"]
+            state = state._replace(steps=state.steps + batches)
+    return total
 
 
-def launch_arguments(
-    examples: Examples, order: Tensor, signs: Tensor, state: State, rule: Rule
-) -> dict[str, Any]:
-    count, features = len(state.weights), examples.x.shape[1]
-    columns = min(max(triton.next_power_of_2(features), 16), 512)
-    # What fits the registers. Rows whose width is no multiple of 16 cannot be read as vectors.
-    light = features % 16 == 0 and examples.x.dtype != torch.float64
-    tile_rows = 32 if columns <= 64 else 16 if light else 8
-    batch_size = max(1, min(rule.batch_size, len(order)))
-    selective = not bool(signs.all())
-    return {
-        **examples._asdict(),
+def options(*, amd: bool) -> dict[str, Any]:
+    # Fused multiply-adds would let the lanes of one sum round differently, and disagree about a
+    # near-tie. A program has a multiprocessor to itself, so it may take all the registers.
+    common = {"num_warps": 8, "enable_fp_fusion": False}
+    return common if amd else common | {"maxnreg": 255}
+
+
+def launches(
+    examples: Examples, order: Tensor, signs: Tensor | None, state: State, rule: Rule
+) -> list[dict[str, Any]]:
+    """The kernel's arguments for the cheapest sums that may do, and then for float64."""
+    x, count = examples.x, len(state.weights)
+    kinds = [DOUBLE]
+    if x.dtype == torch.uint8 and examples.sample_weight is None and not rule.sigmoid:
+        kinds.insert(0, INTEGERS)
+    elif x.dtype != torch.float64 and (examples.fractional or rule.sigmoid):
+        kinds.insert(0, SINGLE)
+    numbers = [rule.margin, rule.bias_input, rule.gain, state.steps]  # Triton's floats are float32
+    shared = {
+        "x": x,
+        "labels": examples.labels,
+        "sample_weight": examples.sample_weight,
         "signs": signs,
         "weights": state.weights,
         "correction": state.correction,
         "order": order,
-        # A Python float would reach the kernel as float32.
-        "numbers": state.weights.new_tensor([rule.margin, rule.bias_input, rule.gain, state.steps]),
-        "queues": order.new_empty(count, len(order), dtype=torch.int32) if selective else None,
-        "errors": state.weights.new_empty(count, batch_size + tile_rows),
-        "stats": state.weights.new_empty(count, 2),
+        "numbers": send(torch.tensor(numbers, dtype=torch.float64, device="cpu"), order.device),
+        "queues": order.new_empty(count, len(order)),
+        "stats": state.weights.new_full((count, 2), -1),
         "rows": len(order),
         "units": count,
-        "batch_size": batch_size,
-        "features": features,
+        "batch_size": max(1, min(rule.batch_size, len(order))),
+        "features": x.shape[1],
         "SIGMOID": rule.sigmoid,
-        "ROWS": tile_rows,
-        "COLUMNS": columns,
+        "COLUMNS": max(16, triton.next_power_of_2(x.shape[1])),
         "BLOCK": QUEUE_BLOCK,
     }
+    return [shared | {"WEIGHT": w, "SUM": s, "ROWS": _tile_rows(x.shape[1], w)} for w, s in kinds]
+
+
+def _tile_rows(features: int, weight: Any) -> int:
+    """As many as fit the registers. A width that is no multiple of 16 is not read as vectors."""
+    fitting = TILE_BYTES // (triton.next_power_of_2(features) * weight.primitive_bitwidth // 8)
+    return min(16, 2 * fitting) if features % 16 == 0 and weight != tl.float64 else min(8, fitting)
 
 
 @triton.jit(do_not_specialize=["rows", "units", "batch_size"])
@@ -77,97 +104,102 @@ def _epoch(
     correction: tl.tensor,
     order: tl.tensor,
     numbers: tl.tensor,
-    queues: tl.tensor,  # [units, rows] scratch; None if every unit takes every row
-    errors: tl.tensor,  # [units, batch_size + ROWS] scratch
-    stats: tl.tensor,
+    queues: tl.tensor,  # int64 [units, rows] scratch
+    stats: tl.tensor,  # negative until a launch has trained the unit
     rows: tl.tensor,
     units: tl.tensor,
     batch_size: tl.tensor,
     features: tl.tensor,
+    WEIGHT: tl.constexpr,
+    SUM: tl.constexpr,
     SIGMOID: tl.constexpr,
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
     unit = tl.program_id(0).to(tl.int64)  # rows are int64 too, so no offset wraps at 2³¹
-    margin, bias_input = tl.load(numbers), tl.load(numbers + 1)
-    gain, first_step = tl.load(numbers + 2), tl.load(numbers + 3)
-    signs += unit
-    errors += unit * (batch_size + ROWS)
-    weights += unit * (features + 1)
-    bias, bias_correction = tl.load(weights + features), tl.zeros((), tl.float64)
-    if correction is not None:
-        correction += unit * (features + 1)
-        bias_correction = tl.load(correction + features)
-    count = rows
-    if queues is not None:
-        queues += unit * rows
-        count = _fill_queue(queues, order, rows, labels, signs, units, BLOCK)
+    column = tl.arange(0, COLUMNS // GROUP)[:, None] * GROUP + tl.arange(0, GROUP)[None, :]
+    inside, own = column < features, unit * (features + 1)
+    start = tl.load(weights + own + column, inside, 0)
+    start_bias = tl.load(weights + own + features)
+    limit, constant = tl.load(numbers), tl.load(numbers + 1)
+    suits = _suits(start, start_bias, constant, rows, WEIGHT)
+    if (tl.load(stats + 2 * unit) >= 0) | ~suits:
+        return
+    if WEIGHT.is_int():  # a whole score is above the margin if it is above its floor
+        limit = tl.floor(tl.minimum(limit, 2.0**62))
+    margin, bias_input, gain = limit.to(SUM), constant.to(WEIGHT), tl.load(numbers + 2).to(SUM)
+    queue = queues + unit * rows
+    count = _fill_queue(queue, order, rows, labels, signs + unit, units, batch_size, BLOCK)
     tl.debug_barrier()
 
-    updates, squared_error = tl.zeros((ROWS,), tl.int32), tl.zeros((ROWS,), tl.float64)
-    error_sum = tl.zeros((ROWS,), tl.float64)  # not yet applied
-    start, tile = tl.zeros((), tl.int32), tl.zeros((), tl.int32)  # entries of the queue
-    first_error, end = rows, rows  # places in `order`; `end` closes the first error's batch
-    while tile < count:
-        entry = tile + tl.arange(0, ROWS)
-        place = _places(queues, entry, count, rows)
-        live = place < end
-        row = tl.load(order + place, live, 0)
-        sign = tl.load(signs + tl.load(labels + row) * units).to(tl.float64)
-        score = _score(weights, x, row, live, features, ROWS, COLUMNS) + bias * bias_input
+    w, bias = start.to(WEIGHT), start_bias.to(WEIGHT)
+    change, bias_change = tl.zeros_like(w), tl.zeros_like(bias)  # of the batch, not yet applied
+    late, bias_late = tl.zeros(w.shape, SUM), tl.zeros((), SUM)  # Σ batch · change
+    peak = tl.max(tl.abs(w), 1)
+    updates, squared_error = tl.zeros((ROWS,), tl.int32), tl.zeros((ROWS,), WEIGHT)
+    done, erring = tl.zeros((), tl.int32), tl.full((), LAST, tl.int32)  # the first error's batch
+    while done < count:
+        at = done + tl.arange(0, ROWS)
+        entry = tl.load(queue + at, at < count, 0)
+        row, batch = (entry >> 1) & LAST, (entry >> 32).to(tl.int32)
+        sign = (2 * (entry & 1) - 1).to(WEIGHT)
+        tile = tl.load(x + row[:, None, None] * features + column, inside, 0).to(WEIGHT)
+        score = tl.sum(tl.sum(tile * w, 2).to(SUM), 1) + bias.to(SUM) * bias_input
         if SIGMOID:
-            error = (sign + 1) / 2 - 1 / (1 + tl.exp(tl.minimum(-gain * score, 709.0)))
+            power = tl.minimum(-gain * score, 709.0 if SUM.is_fp64() else 88.0)  # exp stays finite
+            error = (sign + 1) / 2 - 1 / (1 + tl.exp(power))
             loss = error * error
         else:
-            error = tl.where(sign * score > margin, 0.0, sign)
-            loss = tl.where(sign * score > 0, 0.0, sign * sign)
+            error = tl.where(sign * score > margin, 0, sign)
+            loss = tl.where(sign * score > 0, 0, 1).to(WEIGHT)
         if sample_weight is not None:
-            error *= tl.load(sample_weight + row)
+            error *= tl.load(sample_weight + row).to(WEIGHT)
 
-        first_error = tl.minimum(first_error, tl.min(tl.where(live & (error != 0), place, rows)))
-        end = first_error + tl.minimum(batch_size - first_error % batch_size, rows - first_error)
-        live = place < end  # rows of later batches will be scored again, with the new weights
-        error = tl.where(live, error, 0.0)
-        tl.store(errors + (entry - start), error, live)
+        erring = tl.minimum(erring, tl.min(tl.where((at < count) & (error != 0), batch, LAST)))
+        live = (at < count) & (batch <= erring)  # later batches are scored again, after the update
+        error, taken = tl.where(live, error, 0), tl.sum(live.to(tl.int32))
         updates += (error != 0).to(tl.int32)
-        error_sum += error
-        squared_error += tl.where(live, loss, 0.0)
-        taken = tl.sum(live.to(tl.int32))
-        tile += taken
+        squared_error += tl.where(live, loss, 0)
+        done += taken
+        if erring < LAST:
+            change += tl.sum(error[:, None, None] * tile, 0)
+            bias_change += tl.sum(error) * bias_input
+            if (taken < ROWS) | (done == count):  # the batch is complete
+                w, bias = w + change, bias + bias_change
+                peak = tl.maximum(peak, tl.max(tl.abs(w), 1))
+                late += erring.to(SUM) * change.to(SUM)
+                bias_late += erring.to(SUM) * bias_change.to(SUM)
+                change, bias_change = tl.zeros_like(w), tl.zeros_like(bias)
+                erring = tl.full((), LAST, tl.int32)
 
-        if (first_error < rows) & ((taken < ROWS) | (tile == count)):  # the batch is complete
-            step = first_step + (first_error // batch_size).to(tl.float64)
-            tl.debug_barrier()  # all threads see the errors, and have finished with the weights
-            _update(
-                weights,
-                correction,
-                step,
-                x,
-                order,
-                queues,
-                errors,
-                start,
-                tile,
-                features,
-                ROWS,
-                COLUMNS,
-            )
-            tl.debug_barrier()
-            change = tl.sum(error_sum) * bias_input
-            bias += change
-            bias_correction += step * change
-            error_sum = tl.zeros((ROWS,), tl.float64)
-            first_error, end = rows, rows
-        start = tl.where(
-            first_error == rows, tile, start
-        )  # tiles with no error need no second look
-
-    tl.store(weights + features, bias)
-    if correction is not None:
-        tl.store(correction + features, bias_correction)
+    if WEIGHT.is_int():  # noqa: SIM102 (the first test is made when compiling)
+        if tl.max(peak) > LARGEST:  # a score may have overflowed, so nothing is kept
+            return
+    first_step, one = tl.load(numbers + 3), tl.arange(0, 1)
+    _store(weights, correction, own + column, inside, w, late, first_step)
+    _store(weights, correction, own + features + one, one == 0, bias, bias_late, first_step)
     tl.store(stats + 2 * unit, tl.sum(updates).to(tl.float64))
-    tl.store(stats + 2 * unit + 1, tl.sum(squared_error))
+    tl.store(stats + 2 * unit + 1, tl.sum(squared_error).to(tl.float64))
+
+
+@triton.jit
+def _suits(
+    w: tl.tensor, bias: tl.tensor, bias_input: tl.tensor, rows: tl.tensor, WEIGHT: tl.constexpr
+) -> tl.tensor:
+    """Can this type hold the unit's weights, whatever the rows do to them?
+
+    A row of bytes moves a weight by at most 255, so int32 weights cannot overflow. There are then
+    under 2²⁴ rows, and Σ batch · change is under 2²⁴ · 2³¹, which int64 holds.
+    """
+    largest, suits = tl.maximum(tl.max(tl.abs(w)), tl.abs(bias)), rows >= 0
+    if WEIGHT.is_int():
+        suits = (tl.max(w - tl.floor(w)) == 0) & (bias == tl.floor(bias))
+        suits &= (bias_input == tl.floor(bias_input)) & (bias_input <= 255)
+        suits &= largest + 255 * rows.to(tl.int64) < LAST
+    elif WEIGHT.is_fp32():
+        suits = (largest < 1e20) & (bias_input < 1e12)
+    return suits
 
 
 @triton.jit
@@ -178,96 +210,40 @@ def _fill_queue(
     labels: tl.tensor,
     signs: tl.tensor,
     units: tl.tensor,
+    batch_size: tl.tensor,
     BLOCK: tl.constexpr,
 ) -> tl.tensor:
-    """Write the places of this unit's rows in `order` to `queue`, and return their number."""
+    """An entry for each of the unit's rows, and their number: 32 bits of batch, 31 of row, sign."""
     count, start = tl.zeros((), tl.int32), tl.zeros((), tl.int32)
     while start < rows:
         place = start + tl.arange(0, BLOCK)
         row = tl.load(order + place, place < rows, 0)
-        mine = (place < rows) & (tl.load(signs + tl.load(labels + row) * units) != 0)
-        tl.store(queue + count + tl.cumsum(mine.to(tl.int32), 0) - 1, place, mine)
-        count += tl.sum(mine.to(tl.int32))
+        sign = tl.load(signs + tl.load(labels + row) * units, place < rows, 0)
+        entry = ((place // batch_size).to(tl.int64) << 32) | (row << 1) | (sign > 0).to(tl.int64)
+        mine = (sign != 0).to(tl.int32)
+        tl.store(queue + count + tl.cumsum(mine, 0) - 1, entry, sign != 0)
+        count += tl.sum(mine)
         start += BLOCK
     return count
 
 
 @triton.jit
-def _places(queue: tl.tensor, entry: tl.tensor, count: tl.tensor, beyond: tl.tensor) -> tl.tensor:
-    place = entry
-    if queue is not None:
-        place = tl.load(queue + entry, entry < count, 0)
-    return tl.where(entry < count, place, beyond)
-
-
-@triton.jit
-def _load_tile(
-    x: tl.tensor, row: tl.tensor, wanted: tl.tensor, column: tl.tensor, features: tl.tensor
-) -> tl.tensor:
-    inside = wanted[:, None] & (column < features)[None, :]
-    return tl.load(x + row[:, None] * features + column[None, :], inside, 0).to(tl.float64)
-
-
-@triton.jit
-def _score(
-    weights: tl.tensor,
-    x: tl.tensor,
-    row: tl.tensor,
-    live: tl.tensor,
-    features: tl.tensor,
-    ROWS: tl.constexpr,
-    COLUMNS: tl.constexpr,
-) -> tl.tensor:
-    score, first = tl.zeros((ROWS,), tl.float64), tl.zeros((), tl.int32)
-    while first < features:
-        column = tl.multiple_of(first, COLUMNS) + tl.arange(0, COLUMNS)
-        w = tl.load(weights + column, column < features, 0)
-        score += tl.sum(_load_tile(x, row, live, column, features) * w[None, :], 1)
-        first += COLUMNS
-    return score
-
-
-@triton.jit
-def _update(
+def _store(
     weights: tl.tensor,
     correction: tl.tensor,
-    step: tl.tensor,
-    x: tl.tensor,
-    order: tl.tensor,
-    queue: tl.tensor,
-    errors: tl.tensor,
-    start: tl.tensor,
-    stop: tl.tensor,
-    features: tl.tensor,
-    ROWS: tl.constexpr,
-    COLUMNS: tl.constexpr,
+    at: tl.tensor,
+    inside: tl.tensor,
+    w: tl.tensor,
+    late: tl.tensor,
+    first_step: tl.tensor,
 ) -> None:
-    """weights += Σ error · x over part of the queue. Only the rows with an error are read."""
-    first = tl.zeros((), tl.int32)
-    while first < features:
-        column = tl.multiple_of(first, COLUMNS) + tl.arange(0, COLUMNS)
-        change, tile = tl.zeros((COLUMNS,), tl.float64), start
-        while tile < stop:
-            entry = tile + tl.arange(0, ROWS)
-            row = tl.load(order + _places(queue, entry, stop, 0))
-            error = tl.load(errors + (entry - start), entry < stop, 0)
-            change += tl.sum(error[:, None] * _load_tile(x, row, error != 0, column, features), 0)
-            tile += ROWS
-        inside = column < features
-        tl.store(weights + column, tl.load(weights + column, inside) + change, inside)
-        if correction is not None:
-            tl.store(
-                correction + column, tl.load(correction + column, inside) + step * change, inside
-            )
-        first += COLUMNS
-
-
-def try_launch(device: torch.device) -> None:
-    """Raises whatever stops Triton here: an old GPU, no C compiler, no Python headers."""
-    index = torch.zeros(1, dtype=torch.int64, device=device)
-    weights = index.new_zeros(1, 2, dtype=torch.float64)
-    examples, signs = (
-        Examples(weights.new_ones(1, 1), index),
-        index.new_ones(1, 1, dtype=torch.int8),
-    )
-    epoch(examples, index, signs, State(weights), Rule())
+    """Add what the launch has changed to the float64 state."""
+    start = tl.load(weights + at, inside, 0)
+    change = w.to(tl.float64) - start.to(w.dtype).to(tl.float64)
+    before = tl.zeros_like(start)
+    if correction is not None:
+        before = tl.load(correction + at, inside, 0)
+    tl.debug_barrier()  # several threads may read one value, and one of them writes it
+    tl.store(weights + at, start + change, inside)
+    if correction is not None:
+        tl.store(correction + at, before + first_step * change + late.to(tl.float64), inside)

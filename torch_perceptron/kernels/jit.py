@@ -26,7 +26,7 @@ Result = TypeVar("Result")
 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Any:
-    """A kernel allocates nothing: its caller does. So it counts no references, and compiles fast."""
+    """A kernel leaves allocating to its caller. So it counts no references, and compiles fast."""
     options |= {"_nrt": False}
     kernel = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
     with suppress(RuntimeError):  # no writable folder for the cache

@@ -38,11 +38,8 @@ def epoch(
     units["bias_term"] = weights[:, -1] * rule.bias_input
     # The float32 copies that the product reads, and the lengths that bound its error.
     w32, bias32 = np.empty((count, x.shape[1]), np.float32), np.empty(count, np.float32)
-    x32, x_lengths, lengths = (
-        np.empty((size, x.shape[1]), np.float32),
-        np.empty(size),
-        np.empty(count),
-    )
+    x32 = np.empty((size, x.shape[1]), np.float32)
+    x_lengths, lengths = np.empty(size), np.empty(count)
     _narrow_rows(weights, np.arange(count), w32, lengths)
     bias32[:] = np.clip(units["bias_term"], -1e38, 1e38)
     copies, tensors = (w32, bias32, lengths), [torch.from_numpy(a) for a in (x32, w32, bias32)]

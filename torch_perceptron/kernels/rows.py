@@ -91,9 +91,9 @@ def _score_row(w: Any, units: Any, count: Any, x: Any, row: Any, later: Any, out
         for entry in (ahead, ahead + 15, end - 1):
             prefetch(x.columns, entry)
             prefetch(x.values, entry)
-        for entry in range(ahead + 31, end, 16):
-            prefetch(x.columns, entry)
-            prefetch(x.values, entry)
+        for further in range(ahead + 31, end, 16):
+            prefetch(x.columns, further)
+            prefetch(x.values, further)
         if w.strides[1] == 8:  # a lone unit
             out[0] = sparse_dot(w, x, start, stop)
             return

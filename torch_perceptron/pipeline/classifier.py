@@ -44,13 +44,10 @@ class Classifier(nn.Module):
         self.classes, self.schema, self.class_map = classes, schema, head.class_map
         self.transforms, self.head = transforms, head.head().requires_grad_(False).eval()
         plain = len(set(map(type, classes))) == 1 and max(len(str(c)) for c in classes) <= 32
-        self._labels = np.array(
-            classes, None if plain else object
-        )  # fixed width only if it is small
+        self._labels = np.array(classes, None if plain else object)  # a fixed width must be small
         self._request = Request(schema=schema, labelled=False)
-        sparse = any(isinstance(t, Join) and t.sparse for t in transforms) and not isinstance(
-            self.head, MLP
-        )
+        sparse = any(isinstance(t, Join) and t.sparse for t in transforms)
+        sparse = sparse and not isinstance(self.head, MLP)
         self._widest = max(schema.width, 0 if sparse else next(self.head.parameters()).shape[1])
         self._snapshot = replace(head, parameters={})
         self.temperature: float | None = None
@@ -67,9 +64,8 @@ class Classifier(nn.Module):
         if rows.shape[1] != self.schema.width:
             raise InputError(f"the model takes {self.schema.width} features, not {tuple(x.shape)}")
         if shape:
-            rows = pixels.rescale(
-                rows if rows.is_floating_point() else rows.float(), self.schema.dim_rows
-            )
+            rows = rows if rows.is_floating_point() else rows.float()
+            rows = pixels.rescale(rows, self.schema.dim_rows)
         head: Any = self.head
         features = self.transforms(rows).to(next(head.parameters()).dtype)
         return head.score(features / self.schema.divisor)

@@ -7,45 +7,61 @@ from typing import Any
 
 import torch
 
-from .. import kernels
 from ..data.dataset import Dataset
+from ..kernels.devices import choose_device
 from ..settings import Options, Settings
 from ..training.distributed import ALONE, World
 from ..training.loader import Loader
+from ..training.order import permutation
 from ..training.snapshot import Snapshot
 from ..training.trainer import Trainer
 from ..transforms import Association, Chain, Impute, Join, OneHot, Radial, Standardize, Tfidf
 from ..utils import limits
-from ..utils.arrays import CPU, is_sparse
+from ..utils.arrays import CPU
 from ..utils.errors import InputError, SettingError
-from . import metrics
+from . import metrics, placement
 from .calibration import temperature
 from .classifier import Classifier
+
+TOY_ROWS, TOY_WIDTH, TOY_EPOCHS = 200, 16, 1000
 
 
 class Experiment:
     def __init__(self, dataset: Dataset, options: Options, world: World = ALONE) -> None:
         started, settings = time.perf_counter(), options.learning
         self.dataset, self.options, self.world = dataset, options, world
-        self.device = _choose_device(settings, len(dataset.classes)) if world.has_gpus else CPU
-        if self.device != CPU and settings.device == "auto" and not _is_dense(dataset):
-            self.device = CPU
-        self.transforms = _transforms_for(dataset, options, self.device)
-        self.trainer = Trainer(
-            settings,
-            world.share(dataset.train, settings.seed).to(self.device),
-            len(dataset.classes),
-            transforms=self.transforms,
-            divisor=dataset.schema.divisor,
-            world=world,
-        )
+        is_auto = settings.device == "auto" and settings.backend != "triton"
+        self._place(CPU if is_auto or not world.has_gpus else choose_device(settings.device))
+        if is_auto and settings.backend != "numba" and world.has_gpus and torch.cuda.device_count():
+            reason = placement.reason_for_cpu(self.trainer)
+            if world.total(int(bool(reason))):  # the ranks must agree
+                dataset.notes.append(f"Using the CPU: {reason or 'so does another process'}.")
+            else:
+                self._place(choose_device("cuda"))
         train, most = self.trainer.train, (limits.TRACED_ROWS, limits.TRACED_FEATURES)
         if options.output.trace and (len(train) > most[0] or train.features > most[1]):
             raise SettingError("trace", "is for up to {} rows of {} features".format(*most))
-        examples, order = next(self.trainer.blocks())
         self.prepare_seconds = time.perf_counter() - started
-        self.trainer.learner.learn(examples, order[:0])  # so that compiling is not timed
+        permutation(min(len(train), 1000), 0, 0)  # this and the empty epoch compile, untimed
+        started = time.perf_counter()
+        examples, order = next(self.trainer.blocks())
+        self.prepare_seconds += time.perf_counter() - started
+        self.trainer.learner.learn(examples, order[:0])
         dataset.notes += filter(None, [self.trainer.learner.backend.note])
+
+    def _place(self, device: torch.device) -> None:
+        dataset, settings = self.dataset, self.options.learning
+        if device == CPU and _is_toy(dataset, settings):
+            settings = replace(settings, backend="torch")
+        self.device, self.transforms = device, _transforms_for(dataset, self.options, device)
+        self.trainer = Trainer(
+            settings,
+            self.world.share(dataset.train, settings.seed).to(device),
+            len(dataset.classes),
+            transforms=self.transforms,
+            divisor=dataset.schema.divisor,
+            world=self.world,
+        )
 
     @cached_property
     def test(self) -> Loader | None:
@@ -114,12 +130,8 @@ def _transforms_for(dataset: Dataset, options: Options, device: torch.device) ->
     return chain
 
 
-def _is_dense(dataset: Dataset) -> bool:
-    return not (is_sparse(dataset.train.x) or dataset.schema.kinds)
-
-
-def _choose_device(settings: Settings, classes: int) -> torch.device:
-    """A lone unit would occupy one of a GPU's multiprocessors, so `auto` keeps it on the CPU."""
-    wide = classes > 2 or settings.association or settings.model == "mlp"
-    prefer_gpu = settings.backend == "triton" or (wide and settings.backend != "numba")
-    return kernels.choose_device(settings.device, prefer_gpu=prefer_gpu)
+def _is_toy(dataset: Dataset, settings: Settings) -> bool:
+    """Would plain torch be done before the compiler?"""
+    small = len(dataset.train) <= TOY_ROWS and dataset.schema.width <= TOY_WIDTH
+    plain = settings.backend == "auto" and not dataset.schema.names_of("text")
+    return small and plain and (settings.epochs or 0) <= TOY_EPOCHS

@@ -28,7 +28,8 @@ def export(model: Classifier, path: Path) -> None:
     """`x` float32 [rows, features] → `label` and, if the model is calibrated, `probabilities`."""
     if kinds := sorted(set(model.schema.kinds or ()) - {"number"}):
         raise InputError(
-            f"export takes models of numbers or pixels, and this one has {' and '.join(kinds)} columns"
+            "export takes models of numbers or pixels, "
+            f"and this one has {' and '.join(kinds)} columns"
         )
     if not find_spec("onnxscript"):
         raise InputError('export needs the onnx extra: in the checkout, pip install ".[onnx]"')

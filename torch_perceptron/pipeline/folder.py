@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from ..settings import Options
 from ..utils.errors import InputError
 from ..utils.files import claim, write_atomically
 from ..utils.text import for_path
@@ -13,6 +14,9 @@ from .classifier import Classifier
 from .experiment import Experiment
 
 CHECKPOINT_SECONDS = 3.0
+NOT_IN_A_NAME = ("dataset", "digits", "data_dir", "mirror", "test")
+SAID_BY_THEIR_VALUES = ("model", "multiclass", "activation", "update", "penalty", "class-weight")
+MOST_OPTION_BYTES = 120
 
 
 class RunFolder:
@@ -58,7 +62,23 @@ class RunFolder:
 
 
 def _name(experiment: Experiment) -> str:
-    dataset = experiment.dataset
-    classes = "-vs-".join(map(for_path, dataset.classes[:2]))
+    """Options that differ from their defaults come first, since TensorBoard cuts names short."""
+    dataset, options, defaults = experiment.dataset, experiment.options, Options().flat()
+    changed = [
+        _spelled(name.replace("_", "-"), value)
+        for name, value in (options.learning.flat() | options.data.flat()).items()
+        if value != defaults[name] and name not in NOT_IN_A_NAME
+    ]
+    first = "_".join(changed).encode()[:MOST_OPTION_BYTES].decode(errors="ignore")
+    classes = "-vs-".join(for_path(label, 12) for label in dataset.classes[:2])
     classes = classes if len(dataset.classes) == 2 else f"{len(dataset.classes)}-classes"
-    return f"{time.strftime('%Y%m%d-%H%M%S')}_{for_path(Path(dataset.name).stem)}_{classes}"
+    parts = [first, for_path(Path(dataset.name).stem), classes, time.strftime("%Y%m%d-%H%M%S")]
+    return "_".join(filter(None, parts))
+
+
+def _spelled(option: str, value: Any) -> str:
+    if isinstance(value, bool):
+        return option if value else f"no-{option}"
+    items = value if isinstance(value, list) else [value]
+    words = "-".join(f"{item:g}" if isinstance(item, float) else for_path(item) for item in items)
+    return words if option in SAID_BY_THEIR_VALUES else f"{option}-{words[:26]}"

@@ -80,21 +80,21 @@ def evaluate(model: Classifier, rows: Loader, world: World = ALONE) -> Evaluatio
     true = total(np.bincount(labels, minlength=classes))
     confusion = None
     if classes <= MOST_IN_MATRIX:
-        confusion = total(np.bincount(labels * classes + said, minlength=classes**2)).reshape(
-            classes, -1
-        )
+        cells = np.bincount(labels * classes + said, minlength=classes**2)
+        confusion = total(cells.reshape(classes, classes))
+    pair_accuracy = roc_auc = None
+    if has_pairs:
+        pair_accuracy = _ratio(total(pair_right), true @ (class_map.signs != 0))
+    if leanings and world.size == 1:
+        roc_auc = _roc_auc(np.concatenate(leanings), labels)
     return Evaluation(
         true=true,
         said=total(np.bincount(said, minlength=classes)),
         right=total(np.bincount(labels[labels == said], minlength=classes)),
         class_loss=total(np.bincount(labels, np.concatenate(losses), classes)) if losses else None,
         confusion=confusion,
-        pair_accuracy=_ratio(total(pair_right), true @ (class_map.signs != 0))
-        if has_pairs
-        else None,
-        roc_auc=_roc_auc(np.concatenate(leanings), labels)
-        if leanings and world.size == 1
-        else None,
+        pair_accuracy=pair_accuracy,
+        roc_auc=roc_auc,
         predicted=said,
     )
 

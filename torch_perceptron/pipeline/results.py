@@ -1,5 +1,9 @@
 """What a run leaves: the `Run`, and its record as `results.json` holds it."""
 
+import base64
+import html
+import io
+import os
 import platform
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,9 +16,11 @@ from PIL import Image
 
 from ..training.trainer import Epoch
 from ..utils.errors import InputError
+from ..utils.files import write_atomically
 from .classifier import Classifier
 from .experiment import Experiment
 from .metrics import Evaluation
+from .theorem import mistake_bound
 
 FORMAT_VERSION = 1
 
@@ -33,6 +39,8 @@ class Run:
         Each epoch's `loss`, `updates` and `validation_accuracy`.
     folder : Path or None
         Where the run was written, if it was given a `logdir`.
+    key : dict
+        The names that the pictures so far have had to show as numbers.
     """
 
     model: Classifier
@@ -40,22 +48,42 @@ class Run:
     history: list[Epoch]
     folder: Path | None
     evaluations: dict[str, Evaluation]
-    describe: Callable[[], str] = str  # the reports fill in these two
+    describe: Callable[[], str] = str  # the reports fill in the rest
     figures: dict[str, Callable[[], Image.Image]] = field(default_factory=dict)
+    animate: Callable[[], bytes] = bytes
+    key: dict[str, str] = field(default_factory=dict)
 
     @property
     def summary(self) -> str:
         """The lines that the command line prints at the end."""
         return self.describe()
 
-    def figure(self, name: str = "weights") -> Image.Image:
-        """One of the run's pictures, as a Pillow image. `figures` has their names."""
+    def figure(self, name: str | None = None) -> Image.Image:
+        """A picture, as a Pillow image. `figures` has their names; the default is the main one."""
+        name = name or ("boundary" if "boundary" in self.figures else "weights")
         if name not in self.figures:
             raise InputError(f"this run has no figure {name!r}; it has {', '.join(self.figures)}")
         return self.figures[name]()
 
+    def save_animation(self, path: str | os.PathLike[str]) -> None:
+        """Write a GIF of the main picture, from the first update to the kept model."""
+        if Path(path).suffix.lower() != ".gif":
+            raise InputError(f"the animation's file must end in .gif, and {path} does not")
+        write_atomically(Path(path), self.animate())
+
     def __repr__(self) -> str:
         return self.summary
+
+    def _repr_html_(self) -> str:
+        png = base64.b64encode(as_png(self.figure())).decode()
+        words = "\n".join([self.summary, *map("  ".join, self.key.items())])
+        return f'<pre>{html.escape(words)}</pre><img src="data:image/png;base64,{png}">'
+
+
+def as_png(picture: Image.Image) -> bytes:
+    file = io.BytesIO()
+    picture.save(file, "PNG", compress_level=3)
+    return file.getvalue()
 
 
 def record(experiment: Experiment, command: str, scored: dict[str, Evaluation]) -> dict[str, Any]:
@@ -82,6 +110,8 @@ def record(experiment: Experiment, command: str, scored: dict[str, Evaluation]) 
         "test": {"n": 0, "accuracy": None},
         **{part: evaluation.summary(classes) for part, evaluation in scored.items()},
     }
+    if bound := mistake_bound(trainer):
+        results["theorem"] = bound
     if class_map.paired and class_map.units > 1:
         accuracies = scored.get("test", scored["train"]).pair_accuracy
         assert accuracies is not None

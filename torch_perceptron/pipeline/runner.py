@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from ..data.loading import load_dataset
-from ..kernels import choose_device
+from ..kernels.devices import choose_device
 from ..settings import Options
 from ..training import distributed
 from ..training.distributed import ALONE
@@ -58,12 +58,13 @@ def execute(
         saved = checkpoint.load(options.output.resume)
         options = checkpoint.resumed_options(saved["options"], given, has_data=data is not None)
     options.check_given(given)
-    choose_device(options.learning.device, prefer_gpu=False)  # fail before any download
 
     with distributed.join(options.learning.device) as world, ExitStack() as stack:
         audience = _Watchers(watchers if world.rank == 0 else [])
         for watcher in watchers:
             stack.callback(watcher.close)
+        if options.learning.device != "auto":
+            choose_device(options.learning.device)  # fail before any download
         audience.progress("Reading the data")
         dataset = load_dataset(options.data, options.learning.seed, audience.progress, data)
         audience.progress("Preparing the features and the kernel")

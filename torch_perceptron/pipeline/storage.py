@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ..data.schema import Schema
-from ..kernels import choose_device
+from ..kernels.devices import choose_device
 from ..kernels.jit import safe_after_fork
 from ..training.mlp import MLP, MLPSnapshot
 from ..training.multiclass import ClassMap

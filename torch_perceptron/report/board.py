@@ -1,12 +1,16 @@
 """A TensorBoard log. It is written in the caller's thread, so a full disk is the caller's error."""
 
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary
+from tensorboard.plugins.hparams import api_pb2 as api
+from tensorboard.plugins.hparams import metadata
+from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.plugins.text.summary_v2 import text_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
@@ -41,8 +45,31 @@ class Board:
         block = "\n".join(f"    {line}" for line in text.splitlines())
         self._write(Event(step=step, summary=text_pb(f"{tag}/text_summary", block)))
 
-    def hyperparameters(self, table: dict[str, float | str], step: int) -> None:
-        """Into this run; torch's `add_hparams` would make a second one."""
+    def hyperparameters(
+        self, table: dict[str, float | str], first: Sequence[str], metrics: Sequence[str], step: int
+    ) -> None:
+        """Into this run; torch's `add_hparams` would make a second one.
+
+        Unless the `metrics` are named, TensorBoard shows the last point of every curve.
+        """
+        columns = [
+            api.HParamInfo(
+                name=name,
+                differs=name in first,  # which moves it to the front
+                type=api.DATA_TYPE_STRING if isinstance(value, str) else api.DATA_TYPE_FLOAT64,
+            )
+            for name, value in table.items()
+        ]
+        shown = [api.MetricInfo(name=api.MetricName(tag=tag)) for tag in metrics]
+        about = HParamsPluginData(
+            experiment=api.Experiment(hparam_infos=columns, metric_infos=shown)
+        )
+        self._add(
+            step,
+            tag=metadata.EXPERIMENT_TAG,
+            metadata=metadata.create_summary_metadata(about),
+            tensor=metadata.NULL_TENSOR,
+        )
         self._write(Event(step=step, summary=hparams_pb(table, trial_id=self.name)))
 
     def _add(self, step: int, **value: Any) -> None:

@@ -4,12 +4,11 @@ import colorsys
 from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 
 from . import drawing as draw
 
 MOST_CONFUSED = 50  # classes in a confusion matrix that still has numbers
-MOST_IN_LEGEND = 30
 FINE = 2  # lines and dots are drawn this much larger, then reduced, which smooths them
 
 
@@ -75,9 +74,8 @@ class Plane:
 
     def chart(self, logits: np.ndarray, axes: Sequence[str], classes: Sequence[str]) -> Image.Image:
         page = with_axes(self.picture(logits, 360), self.low, self.high, axes)
-        shown = classes[:MOST_IN_LEGEND]
-        width = min(200, max(draw.width_of(f"● {name}") for name in shown) + 8)
-        key = [draw.text(f"● {name}", width, colour_of(at)) for at, name in enumerate(shown)]
+        width = min(220, max(draw.width_of(f"● {name}") for name in classes) + 8)
+        key = [draw.text(f"● {name}", width, colour_of(at)) for at, name in enumerate(classes)]
         return draw.column([page, draw.wrapped(key, page.width // width)])
 
     def _draw_dots(self, side: int) -> Image.Image:
@@ -90,7 +88,11 @@ class Plane:
 
 
 def with_axes(
-    plot: Image.Image, low: np.ndarray, high: np.ndarray, titles: Sequence[str], least: float = 0
+    plot: Image.Image,
+    low: np.ndarray,
+    high: np.ndarray,
+    titles: Sequence[str],
+    least: Sequence[float] = (0, 0),
 ) -> Image.Image:
     """`plot` spans low to high, each (x, y). Ticks are round numbers, at `least` this far apart."""
     left, top = 56, 8
@@ -100,44 +102,56 @@ def with_axes(
     pen.line([(left, top), (left, bottom), (left + plot.width, bottom)], "grey")
     for axis in (0, 1):
         span = high[axis] - low[axis]
-        steps = np.array([1, 2, 5, 10]) * 10.0 ** np.floor(np.log10(span / 6))
-        step = max(least, steps[steps >= span / 6][0])
+        closest = span / min(6, plot.size[axis] / 30)
+        steps = np.array([1, 2, 5, 10]) * 10.0 ** np.floor(np.log10(closest))
+        step = max(least[axis], steps[steps >= closest][0])
         for tick in np.arange(np.ceil(low[axis] / step), high[axis] // step + 1) * step:
             at, label = (tick - low[axis]) / span * plot.size[axis], f"{tick + 0:.6g}"
             place = (left - 5, bottom - at) if axis else (left + at, bottom + 5)
             pen.text(place, label, draw.INK, draw.font(12), "rm" if axis else "mt")
-    upright = draw.text(titles[1], page.height).rotate(90, expand=True)
+    upright = draw.text(titles[1], page.height).rotate(90, expand=True) if titles[1] else None
     return draw.grid([[upright, page], [None, draw.text(titles[0], page.width)]], gap=0)
 
 
-def updates_per_epoch(updates: Sequence[int]) -> Image.Image:
-    low, high = np.array([0.5, 0]), np.array([len(updates) + 0.5, 1.05 * max(*updates, 1)])
-    low[1] = -0.03 * high[1]
-    size = FINE * np.array([380, 200])
-    points = (np.column_stack([np.arange(len(updates)) + 1, updates]) - low) / (high - low) * size
-    path = [(x, size[1] - y) for x, y in points.tolist()]
-    plot = Image.new("RGB", tuple(size), "white")
+def curve(
+    values: Sequence[float], title: str, size: tuple[int, int], least: float = 0
+) -> Image.Image:
+    """A value for each epoch, unsmoothed."""
+    room = 0.08 * (np.ptp(values) or least or 0.01 * abs(values[0]) or 1)
+    low = np.array([0.5, min(values) - room])
+    high = np.array([len(values) + 0.5, max(values) + room])
+    fine = FINE * np.array(size)
+    points = (np.column_stack([np.arange(len(values)) + 1, values]) - low) / (high - low) * fine
+    path = [(x, fine[1] - y) for x, y in points.tolist()]
+    plot = Image.new("RGB", tuple(fine.tolist()), "white")
     pen = ImageDraw.Draw(plot)
     pen.line(path, draw.BLUE, 2 * FINE)
-    for point in path if len(path) <= 50 else ():
+    for point in path if len(path) <= 30 else ():
         pen.circle(point, 3 * FINE, draw.BLUE)
-    page = with_axes(plot.reduce(FINE), low, high, ("epoch", "updates"), least=1)
-    return draw.titled(page, "Updates per epoch")
+    return with_axes(plot.reduce(FINE), low, high, ("epoch", title), (1, least))
+
+
+def at_a_glance(main: Image.Image, curves: dict[str, list[float]]) -> Image.Image:
+    """The main picture and the curves in one, as TensorBoard's first screen has room for two."""
+    main = ImageOps.contain(main, (280, 320), Image.Resampling.BICUBIC)
+    panels = [draw.captioned(curve(v, "", (170, 90)), title, 19) for title, v in curves.items()]
+    return draw.grid([[main, draw.column(panels)]], gap=0)
 
 
 def confusion_matrix(classes: Sequence[object], counts: np.ndarray, rows: str) -> Image.Image:
     title = (f"Confusion matrix of the {rows} rows", "Rows are true classes, columns predictions.")
     shade = -np.sqrt(counts / counts.sum(1, keepdims=True).clip(1))  # so small errors still show
-    if len(classes) > MOST_CONFUSED:
+    if len(counts) > MOST_CONFUSED:
         return draw.titled(draw.enlarged(draw.colours(shade, 1), 1000), *title)
     longest = max(draw.width_of(label, 12) for label in classes)
-    width, height = (120, 80) if len(classes) <= 3 else (int(np.clip(longest + 6, 48, 80)), 36)
+    width, height = (120, 80) if len(classes) <= 3 else (int(np.clip(longest + 6, 48, 80)), 40)
+    digits, size = (draw.fitting(words, width - 2, 20) for words in ([counts.max()], classes))
     cells = draw.colours(shade, 1).resize((width * len(classes), height * len(classes)), 0)
     pen = ImageDraw.Draw(cells)
     for true, said in np.argwhere(counts):
         colour = "white" if shade[true, said] < -0.7 else draw.INK
         centre = ((said + 0.5) * width, (true + 0.5) * height)
-        pen.text(centre, str(counts[true, said]), colour, draw.font(13), "mm")
-    top = draw.grid([[draw.text(label, width, size=12) for label in classes]], gap=0)
-    side = draw.column([draw.text(label, width, size=12) for label in classes], height - draw.LINE)
+        pen.text(centre, str(counts[true, said]), colour, draw.font(digits), "mm")
+    labels = [draw.text(label, width, size=size) for label in classes]
+    top, side = draw.grid([labels], gap=0), draw.column(labels, height - labels[0].height)
     return draw.titled(draw.grid([[None, top], [side, cells]]), *title)

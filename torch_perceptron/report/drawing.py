@@ -1,6 +1,7 @@
 """Tiles, captions and grids, in Pillow: a page of heatmaps takes milliseconds this way."""
 
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -20,7 +21,8 @@ def font(size: int = 14) -> ImageFont.FreeTypeFont:
     """Matplotlib's font covers many alphabets. It is found without importing Matplotlib."""
     spec = find_spec("matplotlib")
     assert spec and spec.origin
-    return ImageFont.truetype(Path(spec.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", size)
+    file = Path(spec.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf"
+    return ImageFont.truetype(file, size, layout_engine=ImageFont.Layout.BASIC)
 
 
 def colours(values: np.ndarray, limit: float | None = None) -> Image.Image:
@@ -51,23 +53,42 @@ def _one_line(words: object) -> str:
     return " ".join(str(words).split())[:200]
 
 
+@cache
+def _has_glyph(character: str) -> bool:
+    if unicodedata.bidirectional(character) in ("R", "AL"):  # these need joining and reordering
+        return False
+    return bytes(font().getmask(character)) != bytes(font().getmask("\uffff"))
+
+
+def can_draw(words: str) -> bool:
+    return words.isascii() or all(map(_has_glyph, words))
+
+
 def text(words: object, width: int, colour: tuple[int, ...] = INK, size: int = 14) -> Image.Image:
     """One centred line, shortened to fit."""
-    line = _one_line(words)
-    while len(line) > 1 and font(size).getlength(line) > width:
-        line = line[:-2] + "…"
-    picture = Image.new("RGB", (width, LINE), "white")
-    ImageDraw.Draw(picture).text((width / 2, LINE / 2), line, colour, font(size), "mm")
+    line, height = _one_line(words), max(LINE, size + 5)
+    while len(line) > 1 and (length := font(size).getlength(line)) > width:
+        line = line[: min(len(line) - 2, int(len(line) * width / length))] + "…"
+    picture = Image.new("RGB", (width, height), "white")
+    ImageDraw.Draw(picture).text((width / 2, height / 2), line, colour, font(size), "mm")
     return picture
+
+
+def fitting(words: Iterable[object], width: int, size: int) -> int:
+    """That font size, or down to 12 if the words need it."""
+    return max(12, min(size, size * (width - 2) // max(width_of(word, size) for word in words)))
 
 
 def captioned(picture: Image.Image, words: object, size: int = 13) -> Image.Image:
     return column([text(words, picture.width, size=size), picture], gap=0)
 
 
-def titled(picture: Image.Image, *lines: str) -> Image.Image:
-    width = max(picture.width, *map(width_of, lines))
-    page = column([*(text(line, min(width, 1200)) for line in lines), picture], gap=2)
+def titled(picture: Image.Image, title: str, *notes: str) -> Image.Image:
+    """TensorBoard shrinks a picture to about 330 pixels, so a wide one gets large letters."""
+    width = min(max(picture.width, *map(width_of, (title, *notes))), 1200)
+    lines = [text(title, width, size=fitting([title], width, max(16, width // 24)))]
+    lines += [text(note, width, size=fitting(notes, width, max(14, width // 30))) for note in notes]
+    page = column([*lines, picture], gap=2)
     framed = Image.new("RGB", (page.width + 2 * GAP, page.height + 2 * GAP), "white")
     framed.paste(page, (GAP, GAP))
     return framed

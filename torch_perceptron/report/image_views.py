@@ -4,7 +4,7 @@ import math
 from functools import cached_property
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from ..pipeline.experiment import Experiment
 from ..pipeline.results import Run
@@ -15,6 +15,8 @@ from .views import MOST_PANELS, Figures, Views
 
 MOST_PAIRED = 16  # classes in the triangle of pairs
 MOST_STRIPS = 12
+GREEN = (0, 135, 60)
+MOST_MISTAKES = 28
 
 
 class ImageViews(Views):
@@ -25,6 +27,8 @@ class ImageViews(Views):
         assert self.schema.image_shape
         self.shape = self.schema.image_shape
         self.layer = next(iter(experiment.transforms), None)
+        if self.class_map.units > 1 or self.layer:  # a frame is a column of tiles
+            self.in_a_strip = 8
 
     def pictures(self, model: Snapshot, subject: str, when: str) -> dict[str, Image.Image]:
         names, maps = self._maps(model)
@@ -32,14 +36,15 @@ class ImageViews(Views):
             tile, sides = draw.heatmap(maps[0], 336), (f"for {name}" for name in self.classes)
             bar = draw.colour_bar(max(336, tile.width), np.abs(maps[0]).max(), *sides)
             return {"weights": draw.titled(draw.column([tile, bar]), f"{subject}, {when}")}
+        size = draw.fitting(names, 112, 20)
         tiles = [
-            draw.captioned(draw.heatmap(m, 112), n, 18) for n, m in zip(names, maps, strict=True)
+            draw.captioned(draw.heatmap(m, 112), n, size) for n, m in zip(names, maps, strict=True)
         ]
         if self.layer:  # each class's mean image, to find one's way in its evidence
             looks = (draw.enlarged(Image.fromarray(x.reshape(self.shape)), 56) for x in self._looks)
             tiles = [draw.column(pair, gap=2) for pair in zip(tiles, looks, strict=False)]
-            subject = f"Evidence of the {subject.lower()}"
-        page = draw.wrapped(tiles, max(4, math.isqrt(len(tiles))))
+            subject = f"Evidence of {subject.lower()}"
+        page = draw.wrapped(tiles, max(4, math.isqrt(3 * len(tiles) // 2)))
         return {"weights": draw.titled(page, f"{subject}, {when}", self.legend)}
 
     def sketch(self, model: Snapshot) -> dict[str, Image.Image]:
@@ -50,10 +55,17 @@ class ImageViews(Views):
     def filmstrip(self, sketches: dict[str, dict[str, Image.Image]]) -> Image.Image:
         first = next(iter(sketches.values()))
         if len(first) == 1:
-            tiles = [draw.captioned(t, when) for when, s in sketches.items() for t in s.values()]
+            tiles = [
+                draw.captioned(t, when, 16) for when, s in sketches.items() for t in s.values()
+            ]
             return draw.titled(draw.wrapped(tiles, 4), "The weights as they learn", self.legend)
-        rows: draw.Grid = [[None, *(draw.text(when, 64, size=12) for when in sketches)]]
-        rows += [[draw.text(name, 90), *(s[name] for s in sketches.values())] for name in first]
+        captions = ([*when.split(" ", 1), ""][:2] for when in sketches)
+        heads = [draw.column([draw.text(w, 74, size=15) for w in pair], 0) for pair in captions]
+        width = min(130, max(draw.width_of(name, 18) for name in first) + 8)
+        size = draw.fitting(first, width, 18)
+        rows: draw.Grid = [[None, *heads]]
+        for name in first:
+            rows.append([draw.text(name, width, size=size), *(s[name] for s in sketches.values())])
         return draw.titled(draw.grid(rows, 2), "The weights as they learn", self.legend)
 
     def figures(self, run: Run) -> Figures:
@@ -98,30 +110,38 @@ class ImageViews(Views):
     def _triangle(self, run: Run) -> Image.Image:
         classes, pairs = self.classes, run.results["pairs"]
         weights = run.model.snapshot().parameters["weight"].reshape(len(pairs), *self.shape[:2], -1)
-        rows: draw.Grid = [
-            [draw.text(name, 84, draw.RED), *[None] * (len(classes) - 1)] for name in classes[1:]
-        ]
+        hardest = min(range(len(pairs)), key=lambda unit: pairs[unit]["accuracy"])
+        rows: draw.Grid = [[None] * len(classes) for _ in classes]
+        for index, name in enumerate(classes):
+            rows[index][index] = draw.text(name, 112, size=draw.fitting(classes, 112, 56))
         for unit, (negative, positive) in enumerate(self.class_map.pairs):
-            caption = f"{pairs[unit]['accuracy']:.1%}" + (" ✓" if pairs[unit]["converged"] else "")
-            tile = draw.heatmap(weights[unit].sum(2), 84)
-            rows[positive - 1][negative + 1] = draw.captioned(tile, caption)
-        rows.append([None, *(draw.text(name, 84, draw.BLUE) for name in classes[:-1])])
-        key = "Red is for the row's class and blue for the column's. ✓ marks a converged pair."
-        return draw.titled(draw.grid(rows), "Each pair's weights and accuracy", key)
+            figure = f"{100 * pairs[unit]['accuracy']:.1f}".replace("100.0", "100")
+            colour = GREEN if pairs[unit]["converged"] else draw.INK
+            both = draw.heatmap(weights[unit].sum(2), 84), draw.text(figure, 112, colour, 44)
+            rows[positive][negative], rows[negative][positive] = both
+            for tile in both if unit == hardest else ():
+                ImageDraw.Draw(tile).rectangle((0, 0, tile.width - 1, tile.height - 1), None, 0, 5)
+        names = " vs ".join(classes[index] for index in self.class_map.pairs[hardest])
+        return draw.titled(
+            draw.grid(rows, gap=2),
+            f"Pairs and their accuracy. Hardest: {names}",
+            "Red is for the row's class. Green pairs converged.",
+        )
 
     def _mistakes(self, predicted: np.ndarray) -> Image.Image:
         test = self.experiment.dataset.test
         assert test is not None
         wrong, tiles = np.flatnonzero(predicted != test.labels), []
-        for row in wrong[:MOST_PANELS]:
+        size = draw.fitting([f"→ {name}" for name in self.classes], 84, 20)
+        for row in wrong[:MOST_MISTAKES]:
             image = Image.fromarray(
                 np.asarray(test.stored(slice(row, row + 1))).reshape(self.shape)
             )
-            true, said = self.classes[test.labels[row]], self.classes[predicted[row]]
+            true, said = self.name_of(test.labels[row]), self.name_of(predicted[row])
             lines = [true, f"→ {said}"] if max(map(len, self.classes)) > 3 else [f"{true} → {said}"]
-            captions = [draw.text(line, 84, size=14) for line in lines]
+            captions = [draw.text(line, 84, size=size) for line in lines]
             tiles.append(draw.column([*captions, draw.enlarged(image, 84)], gap=0))
-        page = draw.wrapped(tiles, 10) if tiles else draw.text("None", 336)
+        page = draw.wrapped(tiles, 7) if tiles else draw.text("None", 336)
         shown = f"the first {len(tiles)} of " if len(wrong) > len(tiles) else ""
         return draw.titled(
             page, f"Misclassified test images: {shown}{len(wrong):,}", "true → predicted"

@@ -55,21 +55,23 @@ def summary(run: Run, experiment: Experiment) -> str:
     if results["kept_epoch"] != epochs:
         lines.append(f"Kept the best epoch, {results['kept_epoch']}")
     tested = results["test"]["n"] and not experiment.dataset.tests_on_training_rows
-    parts = [part for part in ("train", "validation") if part in results] + (
-        ["test"] if tested else []
-    )
+    parts: list[str] = [part for part in ("train", "validation") if part in results]
+    parts += ["test"] if tested else []
     lines += [accuracy_line(f"{part.capitalize()} accuracy", results[part]) for part in parts]
     if tested:
         lines[-1] += f" on {options['test'] or results['dataset']}"
     if not truth_table:
         lines += context(results[parts[-1]])
-    if not (
-        truth_table
-        or options["association"]
-        or options["model"] == "mlp"
-        or experiment.dataset.schema.image_shape
-    ):
+    is_linear = options["model"] == "perceptron" and not options["association"]
+    if is_linear and not (truth_table or experiment.dataset.schema.image_shape):
         lines += strongest(run.model)
+    if theorem := results.get("theorem"):
+        lines.append(
+            "{mistakes:,} mistakes in all, within the theorem's bound (R/γ)² = {bound:,.1f}: "
+            "the longest row is R = {radius:.4g}, and the margin found is γ = {margin:.4g}".format(
+                **theorem
+            )
+        )
     if pairs := results.get("pairs"):
         done = [
             "{} vs {}".format(*map(short, pair["classes"])) for pair in pairs if pair["converged"]

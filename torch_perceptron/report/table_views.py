@@ -12,7 +12,6 @@ from ..training.order import sample
 from ..training.snapshot import Snapshot
 from ..transforms.chain import name_at
 from ..utils.arrays import is_sparse
-from ..utils.text import short
 from . import charts
 from . import drawing as draw
 from .summary import largest
@@ -20,6 +19,7 @@ from .views import Figures, Views
 
 MOST_BARS, MOST_PANELS, MOST_POINTS = 30, 10, 1000
 MOST_WORD_PANELS = 20
+LONGEST_FEATURE = 36  # characters beside a bar
 RESOLUTION = 120  # of the decision regions
 
 
@@ -36,7 +36,7 @@ class TableViews(Views):
         if self.schema.names_of("text") and self.settings.model != "mlp":
             return {
                 "weights": draw.titled(
-                    self._words(model), f"Strongest words of the {subject.lower()}, {when}"
+                    self._words(model), f"{subject}, {when}: the strongest words"
                 )
             }
         titles, weights = self._with_bias(model)
@@ -51,8 +51,10 @@ class TableViews(Views):
         page = self._beside_names(shown, panels, 5)
         pictures = {"weights": draw.titled(page, f"{subject}{scaled}, {when}", self.legend)}
         if self.has_boundary:
-            page = self._plane.chart(self._regions(model), self.schema.feature_names, self.classes)
-            pictures["boundary"] = draw.titled(page, f"Boundary of the {subject.lower()}, {when}")
+            page = self._plane.chart(
+                self._regions(model), [self._name(0), self._name(1)], self.classes
+            )
+            pictures["boundary"] = draw.titled(page, f"{subject}, {when}")
         return pictures
 
     def sketch(self, model: Snapshot) -> Any:
@@ -63,7 +65,7 @@ class TableViews(Views):
 
     def filmstrip(self, sketches: dict[str, Any]) -> Image.Image:
         if self.has_boundary:
-            tiles = [draw.captioned(tile, when) for when, tile in sketches.items()]
+            tiles = [draw.captioned(tile, when, 18) for when, tile in sketches.items()]
             return draw.titled(draw.wrapped(tiles, 4), "The boundary as the weights learn")
         title, last = list(sketches.values())[-1]
         shown = self._largest(last[None])
@@ -73,7 +75,9 @@ class TableViews(Views):
 
     def figures(self, run: Run) -> Figures:
         figures = super().figures(run)
-        figures["updates"] = lambda: charts.updates_per_epoch(run.results["updates"])
+        figures["updates"] = lambda: draw.titled(
+            charts.curve(run.results["updates"], "updates", (380, 200), 1), "Updates per epoch"
+        )
         if self.has_boundary:
             figures["boundary"] = lambda: self.final(run)["boundary"]
         return figures
@@ -112,7 +116,8 @@ class TableViews(Views):
         return draw.wrapped(panels, 4)
 
     def _name(self, feature: int) -> str:
-        return short(name_at(self._names, feature), 40)
+        name = name_at(self._names, feature)
+        return self.drawable(name, f"[{feature + 1}]", numbered=len(name) > LONGEST_FEATURE)
 
     @cached_property
     def _names(self) -> Any:

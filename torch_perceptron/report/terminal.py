@@ -17,7 +17,7 @@ from ..training.preview import preview
 from ..training.trainer import Epoch, Trainer
 from ..utils.arrays import dense
 from ..utils.text import plural, printable
-from . import summary
+from . import progress, summary
 
 
 def say(text: object, *, aside: bool = False) -> None:
@@ -25,29 +25,27 @@ def say(text: object, *, aside: bool = False) -> None:
 
 
 class Terminal(Watcher):
-    """`quiet` leaves only the bar and the trace. Logs and pipes get no bar."""
+    """`quiet` leaves only the bar and the trace."""
 
     def __init__(self, *, quiet: bool = False) -> None:
         self.quiet, self.tracing = quiet, False
-        self.bar: Any = None
+        self.bar: progress.Bar | None = None
 
     def progress(self, what: str, done: float = 0, total: float | None = None) -> None:
-        if self.tracing or not sys.stderr.isatty():
-            return
-        if self.bar is None:
-            from rich import console, progress
-
-            columns = progress.TextColumn("{task.description}", markup=False), progress.BarColumn()
-            screen = console.Console(stderr=True)
-            self.bar = progress.Progress(*columns, console=screen, transient=True)
-            self.bar.add_task("")
-            self.bar.start()
-        self.bar.tasks[0].total = total  # `update` cannot go back to an unknown total
-        self.bar.update(0, description=printable(what), completed=done)
+        if self.bar is None and not self.tracing:
+            self.bar = progress.open_bar()
+        if self.bar:
+            self.bar.show(printable(what), done, total)
 
     def start(self, experiment: Experiment, folder: RunFolder | None, command: str) -> None:
         self.experiment, self.tracing = experiment, experiment.options.output.trace
         self._say(summary.describe_data(experiment.dataset), *experiment.dataset.notes)
+        if folder:
+            logdir = shlex.quote(str(folder.path.parent))
+            self._say(
+                f"Watch it: tensorboard --logdir={logdir} --samples_per_plugin=images=100",
+                '  at http://localhost:6006/?smoothing=0, with "Reload data" on (under the gear)',
+            )
         self._before_epoch()
 
     def epoch(self, epoch: Epoch) -> None:
@@ -63,17 +61,18 @@ class Terminal(Watcher):
             self._say(summary.truth_table(run.model, self.experiment.dataset))
         self._say(summary.summary(run, self.experiment))
         if run.folder:
-            logdir = shlex.quote(str(run.folder.parent))
             self._say(f"Saved {run.folder}")
-            self._say(f"See it: tensorboard --logdir={logdir} --samples_per_plugin=images=100")
+            if run.key:
+                self._say("Its pictures number the names that they cannot show; key.txt has those.")
 
     def close(self) -> None:
         if self.bar:
-            self.bar.stop()
+            self.bar.close()
             self.bar = None
 
     def _say(self, *lines: str) -> None:
-        self.close()
+        if self.tracing or not self.quiet:
+            self.close()
         if not self.quiet:
             say("\n".join(lines))
 

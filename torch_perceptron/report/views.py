@@ -12,18 +12,40 @@ from ..pipeline.results import Run
 from ..training.snapshot import Snapshot
 from ..utils.text import short
 from . import charts
+from . import drawing as draw
 
 MOST_PANELS = 60
 HIDDEN_SHOWN = 20
+MOST_NAMED = 60  # classes; no picture names more
+LONGEST_NAME = 12  # characters that fit a tile
 
 Figures = dict[str, Callable[[], Image.Image]]
 
 
 class Views:
+    in_a_strip = 12  # frames
+    _final: dict[str, Image.Image] | None = None
+
     def __init__(self, experiment: Experiment) -> None:
         self.experiment, self.schema = experiment, experiment.dataset.schema
         self.class_map, self.settings = experiment.trainer.class_map, experiment.trainer.settings
-        self.classes = list(map(short, experiment.dataset.classes))
+        self.key: dict[str, str] = {}  # what the numbers in the pictures stand for
+        names = experiment.dataset.classes[:MOST_NAMED]
+        longest = LONGEST_NAME * (2 if len(names) == 2 else 1)
+        self._numbered = any(len(str(name)) > longest for name in names)
+        self.classes = [self.name_of(index) for index in range(len(names))]
+
+    def name_of(self, index: int) -> str:
+        name = self.experiment.dataset.classes[index]
+        return self.drawable(name, f"#{index + 1}", numbered=self._numbered)
+
+    def drawable(self, name: object, number: str, *, numbered: bool = False) -> str:
+        """A name that the font lacks becomes a number, and one that may be cut gets it in front."""
+        text = short(name, 200)
+        if draw.can_draw(text) and not numbered:
+            return text
+        self.key[number] = text
+        return f"{number} {text}" if draw.can_draw(text) else number
 
     def pictures(self, model: Snapshot, subject: str, when: str) -> dict[str, Image.Image]:
         """The model at one moment, by figure name. The last is the most telling."""
@@ -49,10 +71,19 @@ class Views:
         dataset = self.experiment.dataset
         return bool(dataset.test) and not dataset.tests_on_training_rows
 
+    @property
+    def averaged(self) -> bool:
+        return self.settings.average and self.settings.model != "mlp"
+
+    @property
+    def kept_caption(self) -> str:
+        return "averaged" if self.averaged else "kept"
+
     def final(self, run: Run) -> dict[str, Image.Image]:
-        averaged = self.settings.average and self.settings.model != "mlp"
-        subject = "Averaged weights" if averaged else "Weights"
-        return self.pictures(run.model.snapshot(), subject, f"epoch {run.results['kept_epoch']}")
+        if self._final is None:
+            subject, when = f"{self.kept_caption.capitalize()} weights", run.results["kept_epoch"]
+            self._final = self.pictures(run.model.snapshot(), subject, f"epoch {when}")
+        return {name: picture.copy() for name, picture in self._final.items()}
 
     def by_class(self, model: Snapshot, name: str = "weight") -> tuple[list[str], np.ndarray]:
         """Titles and values [panels, ...]: a pair's unit, each class's sum, or hidden units."""
@@ -70,4 +101,4 @@ class Views:
     def legend(self) -> str:
         if self.class_map.units == 1:
             return f"Blue is for {self.classes[0]} and red for {self.classes[1]}."
-        return "Red is for, and blue against. Each tile has its own scale."
+        return "Red is for and blue against, each to its own scale."

@@ -12,7 +12,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from ..utils.arrays import Mapped
-from ..utils.errors import InputError
+from ..utils.errors import InputError, first_line
 from .loader import Loader
 from .order import Stream, permutation
 
@@ -58,7 +58,7 @@ class World:
         try:
             dist.all_reduce(total)
         except RuntimeError as error:
-            reason = str(error).strip().partition("\n")[0]
+            reason = first_line(error)
             raise InputError(f"rank {self.rank} cannot reach the others: {reason}") from error
         return total
 

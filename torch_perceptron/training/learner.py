@@ -36,13 +36,8 @@ class Learner:
     ) -> None:
         assert settings.lr and settings.batch_size and settings.margin is not None
         limits.check(class_map.units * rows.features, limits.WEIGHTS, "weights")
-        self.settings, self.class_map, self.divisor, self.world = (
-            settings,
-            class_map,
-            divisor,
-            world,
-        )
-        self.backend = kernels.choose_backend(settings, rows.device, class_map.joint)
+        self.settings, self.class_map = settings, class_map
+        self.divisor, self.world = divisor, world
         self.size = class_map.units * (rows.features + settings.bias)  # of what is learnt
         self.bias_input = settings.bias_input or 1.0
         self.rate = settings.lr / settings.batch_size
@@ -56,6 +51,18 @@ class Learner:
             gain=gain,
             joint=class_map.joint,
         )
+        self.job = kernels.Job(
+            rows.device,
+            self.rule,
+            rows.features,
+            rows.dtype,
+            class_map.units,
+            class_map.classes - 1 if class_map.paired else class_map.units,
+            fractional=rows.device != CPU and rows.fractional,
+            weighted=rows.sample_weight is not None,
+            averaged=settings.average,
+        )
+        self.backend = kernels.choose_backend(settings, self.job)
         self.signs = None if class_map.joint else torch.from_numpy(class_map.signs).to(rows.device)
         self.sparse, shape = rows.sparse, (class_map.units, rows.features + 1)
         zeros = partial(torch.zeros, dtype=torch.float64, device=rows.device)
@@ -69,12 +76,9 @@ class Learner:
             self.start_from(*_initial_weights(settings, class_map.units, rows.features))
 
     def __copy__(self) -> "Learner":
-        """A twin with weights of its own, and no average."""
+        """A twin with a state of its own."""
         twin = object.__new__(Learner)
-        vars(twin).update(
-            vars(self), state=State(self.state.weights.clone(), None, self.state.steps)
-        )
-        twin.penalty = deepcopy(self.penalty)
+        vars(twin).update(vars(self), state=deepcopy(self.state), penalty=deepcopy(self.penalty))
         return twin
 
     def start_from(self, weight: Tensor | None, bias: Tensor | None) -> None:
@@ -134,9 +138,8 @@ class Learner:
             look = not (self.sparse and self._looked)
             figures, largest = stats.numpy(), _largest(self.state.weights.numpy()) if look else 0
             self._looked = True
-        class_map = self.class_map
-        units_per_row = class_map.classes - 1 if class_map.paired else class_map.units
-        loss = float(figures[:, 1].sum()) / (rows * (2 if class_map.joint else units_per_row))
+        units_per_row = 2 if self.rule.joint else self.job.units_per_row
+        loss = float(figures[:, 1].sum()) / (rows * units_per_row)
         sound = self.scale * largest < limits.LARGEST_WEIGHT
         return figures[:, 0].astype(int).tolist(), loss if sound else math.nan
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..kernels import Examples
 from ..utils import limits
-from ..utils.arrays import CPU, Array, Mapped, is_sparse, on_device, slices
+from ..utils.arrays import CPU, Array, Mapped, is_sparse, on_device, send, slices
 from .order import permutation, sample
 
 STREAM_ABOVE = 64 * 2**20  # bytes; a smaller mapped file is simply read
@@ -72,6 +72,19 @@ class Loader:
         """Are the features bytes by type, as pixels are, and not just small whole numbers?"""
         kind = (self._first if self.transforms else self.x).dtype
         return str(kind).endswith("uint8") and not self.sparse
+
+    @cached_property
+    def dtype(self) -> torch.dtype:
+        """Of dense features, as the kernels get them."""
+        return torch.float64 if self.sparse else self._first.dtype
+
+    @cached_property
+    def fractional(self) -> bool:
+        """Are the features float32 fractions of a usual size? One fraction settles that."""
+        if self.dtype != torch.float32:
+            return False
+        some = self.take(sample(len(self), min(256, self._block_rows)))
+        return bool((some != some.round()).any() and 1e-9 < some.abs().max() < 1e9)
 
     @cached_property
     def streamed(self) -> bool:
@@ -182,11 +195,12 @@ class Loader:
     def _examples(self, x: Any, places: slice | np.ndarray) -> Examples:
         weight = None
         if self.sample_weight is not None:
-            weight = torch.from_numpy(self.sample_weight[places]).to(self.device)
-        return Examples(x, self._index(self.labels[places]), weight)
+            weight = send(torch.from_numpy(self.sample_weight[places]), self.device)
+        fractional = self.device != CPU and self.fractional
+        return Examples(x, self._index(self.labels[places]), weight, fractional)
 
     def _index(self, values: np.ndarray) -> Tensor:
-        return torch.from_numpy(values).to(self.device, torch.int64)
+        return send(torch.from_numpy(values).long(), self.device)
 
 
 def _row_bytes(x: Any) -> int:

@@ -128,9 +128,9 @@ class Backprop:
     def finish_epoch(self, stats: Tensor, rows: int) -> tuple[list[int], float]:
         for parameter in self.network.parameters():
             parameter.data.copy_(self.world.mean(parameter.data))
-        sound = all(parameter.isfinite().all() for parameter in self.network.parameters())
-        loss = float(self.world.sum(stats)) / rows
-        return [rows], loss if sound else math.nan  # every row moves the weights
+        sound = torch.stack([part.isfinite().all() for part in self.network.parameters()]).all()
+        loss = torch.where(sound, self.world.sum(stats), math.nan)
+        return [rows], float(loss) / rows  # every row moves the weights
 
     def snapshot(self, *, averaged: bool = True) -> Snapshot:
         parameters = {name: values.copy() for name, values in parameters_of(self.network).items()}

@@ -1,7 +1,5 @@
 """The order of the rows: a function of the seed and the epoch, never of the device."""
 
-import itertools
-
 import numpy as np
 from numba.extending import register_jitable
 
@@ -9,8 +7,8 @@ from ..kernels.jit import compiled
 from ..utils.errors import InputError
 
 # A toy is shuffled by the same code, uncompiled, until compiling it would pay.
-TOY_ROWS, MOST_TOY_SHUFFLES = 200, 1000
-_toy_shuffles = itertools.count()
+TOY_ROWS, MOST_UNCOMPILED = 200, 300_000  # in one shuffle, and in all
+_uncompiled = 0
 
 
 class Stream:
@@ -24,10 +22,12 @@ def permutation(count: int, seed: int, stream: int) -> np.ndarray:
 
     NumPy's shuffle would take a fifth of an MNIST epoch, and may change between its releases.
     """
+    global _uncompiled
     order = np.arange(count)
-    if _shuffle.signatures or count > TOY_ROWS or next(_toy_shuffles) > MOST_TOY_SHUFFLES:
+    if _shuffle.signatures or count > TOY_ROWS or _uncompiled > MOST_UNCOMPILED:
         _shuffle(order, seed, stream)
     else:
+        _uncompiled += count
         with np.errstate(over="ignore"):
             _shuffle.py_func(order, seed, np.int64(stream))
     return order

@@ -1,5 +1,6 @@
 """The one training loop. The command line, `train`, `fit` and the estimator all run this."""
 
+import itertools
 import math
 import time
 from collections.abc import Iterator
@@ -68,12 +69,8 @@ class Trainer:
         rows_before: int | None = None,
     ) -> None:
         limits.check(len(rows), limits.ROWS, "rows")
-        self.divisor, self.world, self.tol, self.partial = (
-            divisor,
-            world,
-            tol,
-            rows_before is not None,
-        )
+        self.divisor, self.world, self.tol = divisor, world, tol
+        self.partial = rows_before is not None
         self.validation = None
         if rows.sample_weight is not None and not rows.sample_weight.all():
             rows = rows.subset(np.flatnonzero(rows.sample_weight))
@@ -104,13 +101,12 @@ class Trainer:
         # Where an epoch is only a few steps, several count as one for validation.
         steps = facts.count / (settings.batch_size or 1)
         stretch = math.ceil(FEWEST_STEPS_PER_CHECK / steps) if self.validation else 1
-        self.patience, self._count = (
-            (settings.patience or 0) * stretch,
-            facts.count - facts.rows_before,
-        )
+        self.patience = (settings.patience or 0) * stretch
+        self._count = facts.count - facts.rows_before
 
         self.passes = 0  # since the weights were new; it picks each epoch's row order
         self.history: list[Epoch] = []
+        self._prepared: dict[int, Iterator[Any]] = {}
         self._best: Epoch | None = None
         self._last_gain: Epoch | None = None
         self._best_model: Snapshot | None = None  # held only if it may be the one to keep
@@ -184,16 +180,20 @@ class Trainer:
             self.history[-1].stop_reason = self._reason_to_stop(self.history[-1])
         self._settle()
 
-    def blocks(self) -> Iterator[Any]:
-        """The next epoch's examples, each with its order."""
+    def blocks(self, ahead: int = 0) -> Iterator[Any]:
+        """The examples of the next epoch, or of one further `ahead`, each with its order."""
         seed = int(self.settings.seed) if self.settings.shuffle else None
-        return self.train.epoch(self.passes + 1, seed, self.settings.batch_size or 1)
+        return self.train.epoch(self.passes + 1 + ahead, seed, self.settings.batch_size or 1)
 
     def _epoch(self) -> Epoch:
-        started, number, blocks = time.perf_counter(), len(self.history) + 1, self.blocks()
+        started, number = time.perf_counter(), len(self.history) + 1
+        blocks = self._prepared.pop(self.passes, None) or self.blocks()
         stats = self.learner.learn(*next(blocks))
         for examples, order in blocks:
             stats += self.learner.learn(examples, order)
+        if self.train.device.type == "cuda" and number < (self.settings.epochs or 0):
+            upcoming = self.blocks(1)  # shuffled and sent while the device is still busy
+            self._prepared = {self.passes + 1: itertools.chain([next(upcoming)], upcoming)}
         updates, loss = self.learner.finish_epoch(stats, self._count)
         if not math.isfinite(loss):
             raise InputError(
@@ -207,7 +207,7 @@ class Trainer:
         return Epoch(number, loss, total, converged, time.perf_counter() - started)
 
     def _note_merit(self, epoch: Epoch) -> bool:
-        """Is it the best so far? Of equals the later is, as it has learnt more, but it is no gain."""
+        """Is it the best so far? Of equals the later is, having learnt more, but it is no gain."""
         if self._last_gain is None or epoch.merit > self._last_gain.merit + self.tol:
             self._last_gain = epoch
         if self._best is None or epoch.merit >= self._best.merit:

@@ -33,11 +33,9 @@ class Impute(OnNumbers):
             return x
         gaps = x.isnan()
         filled = torch.where(gaps, self.fill, x.double())
-        return (
-            torch.cat([filled, gaps[:, self.indicated].double()], 1)
-            if len(self.indicated)
-            else filled
-        )
+        if not len(self.indicated):
+            return filled
+        return torch.cat([filled, gaps[:, self.indicated].double()], 1)
 
     def names(self, before: Names, schema: Schema) -> Names:
         return [*before, [f"{before[0][column]} is missing" for column in self.indicated.tolist()]]

@@ -36,9 +36,8 @@ class OneHot(Transform):
             first: dict[str, str] = {}
             for word in sorted(spellings[at] for at in np.flatnonzero(np.bincount(codes))):
                 # Male and male are one category; A and a, or AA and Aa, may well be two.
-                first.setdefault(
-                    word if len(word) <= 2 and word.isalpha() else spelling_key(word), word
-                )
+                is_code = len(word) <= 2 and word.isalpha()
+                first.setdefault(word if is_code else spelling_key(word), word)
             known.append(list(first.values()))
         self.categories = torch.tensor(list(json.dumps(known).encode()), dtype=torch.uint8)
 
@@ -114,14 +113,7 @@ class Join(Transform):
             return torch.from_numpy(np.concatenate(parts, 1))
         (rows, count), parts = numbers.shape, list(table.encoded)
         if count:
-            columns, starts = (
-                np.tile(np.arange(count, dtype=np.int32), rows),
-                np.arange(rows + 1) * count,
-            )
-            parts.insert(
-                0,
-                sparse.csr_array(
-                    (numbers.ravel(), columns, starts.astype(np.int32)), (rows, count)
-                ),
-            )
+            columns = np.tile(np.arange(count, dtype=np.int32), rows)
+            starts = np.arange(rows + 1, dtype=np.int32) * count
+            parts.insert(0, sparse.csr_array((numbers.ravel(), columns, starts), (rows, count)))
         return parts[0] if len(parts) == 1 else sparse.hstack(parts, "csr")

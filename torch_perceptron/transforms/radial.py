@@ -101,7 +101,7 @@ class Radial(Transform):
         return [x, ramps, self._nearness(x) @ self.whitening]
 
     def _nearness(self, x: Tensor) -> Tensor:
-        """exp(−distance / reach) to each centre. The small floor hides rounding at a distance of 0."""
+        """exp(−distance / reach) to each centre. The floor hides rounding at a distance of 0."""
         origin = self.centres[0]
         rows, centres = (x - origin) / self.reach, (self.centres - origin) / self.reach
         squares = torch.addmm(centres.square().sum(1) + 1e-6, rows, centres.T, alpha=-2)

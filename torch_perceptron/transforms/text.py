@@ -67,11 +67,8 @@ class Tfidf(Transform):
         kept = np.flatnonzero((texts_with > 1) | (keys % 2 == 0))
         if len(kept) == 0:
             raise InputError("the training texts have no words")
-        kept = kept[
-            np.argsort(
-                np.uint16(65535) - texts_with[kept].clip(max=65535).astype(np.uint16), kind="stable"
-            )
-        ]
+        rarity = ~texts_with[kept].clip(max=65535).astype(np.uint16)  # 16 bits sort in one pass
+        kept = kept[np.argsort(rarity, kind="stable")]
         self.term_keys = torch.from_numpy(keys[kept].view(np.int64))
         self.idf = torch.from_numpy(np.log((1 + len(rows)) / (1 + texts_with[kept])) + 1).float()
         self._store_terms(shards, first[kept])
@@ -105,9 +102,8 @@ class Tfidf(Transform):
         for column, texts in enumerate(table.texts):
             data, offsets = text_bytes(texts)
             limits.check(int(np.diff(offsets).max()), limits.DOCUMENT_BYTES, "bytes in one text")
-            count = max(len(data) // SHARD_BYTES, 1) * (
-                torch.get_num_threads() if len(data) > 2**18 else 1
-            )
+            threads = torch.get_num_threads() if len(data) > 2**18 else 1
+            count = threads * max(len(data) // SHARD_BYTES, 1)
             cuts = np.searchsorted(offsets, np.arange(1, count) * (len(data) / count)).tolist()
             for first, last in pairwise(sorted({0, *cuts, len(texts)})):
                 own = offsets[first : last + 1]
@@ -157,14 +153,9 @@ class _Terms(Sequence[str]):
     def __getitem__(self, index: Any) -> Any:
         layer = self.layer
         start, stop = int(layer.term_ends[index - 1]) if index else 0, int(layer.term_ends[index])
-        term = " ".join(
-            layer.terms[start:stop].numpy().tobytes().decode(errors="ignore").split()
-        ).lower()
-        return (
-            f"{self.columns[int(layer.term_columns[index])]}: {term}"
-            if len(self.columns) > 1
-            else term
-        )
+        written = layer.terms[start:stop].numpy().tobytes().decode(errors="ignore")
+        term, column = " ".join(written.lower().split()), int(layer.term_columns[index])
+        return f"{self.columns[column]}: {term}" if len(self.columns) > 1 else term
 
 
 def _spellings(shard: Shard) -> Any:
@@ -194,9 +185,8 @@ def _weigh(found: Counts, features: np.ndarray, idf: np.ndarray) -> None:
         for entry in range(np.uint64(begin), np.uint64(found.starts[text + 1])):
             feature, count = features[np.uint32(found.columns[entry])], found.counts[entry]
             if feature >= 0:
-                value = idf[np.uint32(feature)] * (
-                    LOGS[np.uint32(count)] if count < len(LOGS) else 1 + np.log(count)
-                )
+                damped = LOGS[np.uint32(count)] if count < len(LOGS) else 1 + np.log(count)
+                value = damped * idf[np.uint32(feature)]
                 found.columns[np.uint64(kept)], found.counts[np.uint64(kept)] = feature, value
                 kept, squares = kept + 1, squares + value * value
         scale = np.float32(1 / np.sqrt(squares))

@@ -125,18 +125,14 @@ def _count(
                 return text, terms_before
             for k in range(min(words, reach)):
                 key = _mix(key) + recent[k].key if k else key
-                term_key = (_mix(key) | np.uint64(3)) ^ np.uint64(
-                    k == 0
-                )  # never 0, as a free slot is
+                term_key = (_mix(key) | np.uint64(3)) ^ np.uint64(k == 0)  # 0 marks a free slot
                 slot = _find(slots, term_key)
                 if slot.key == 0:
                     slot.key, slot.term, slot.entry = term_key, terms, -1
                     term = found.terms[terms]
                     term.key, term.start, term.stop = term_key, recent[k].start, at
                     terms += 1
-                is_new = (
-                    slot.entry < first_entry
-                )  # written without a branch, which would mispredict
+                is_new = slot.entry < first_entry  # a branch on this would mispredict
                 entry = np.uint64(entries if is_new else slot.entry)
                 found.counts[np.uint64(entries)], found.columns[np.uint64(entries)] = 0, slot.term
                 found.counts[entry] += np.float32(1)

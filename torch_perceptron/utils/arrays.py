@@ -12,6 +12,7 @@ from .errors import InputError
 
 KERNEL_TYPES = (torch.uint8, torch.float32, torch.float64)
 CPU = torch.device("cpu")
+MOST_PINNED = 2**27  # bytes
 
 Array = Any  # [rows, features]: a NumPy array, a tensor, or a SciPy sparse array
 
@@ -58,9 +59,7 @@ def as_rows(x: Any) -> Any:
         elif x.is_complex():
             raise InputError("Complex data not supported")
         else:
-            x = (
-                x if x.is_signed() or x.dtype == torch.bool else x.double()
-            )  # torch's uint16 has no max
+            x = x if x.is_signed() or x.dtype == torch.bool else x.double()  # uint16 has no max
             x = x.to(torch.uint8 if x.min() >= 0 and x.max().item() <= 255 else torch.float64)
     return x.contiguous()
 
@@ -82,7 +81,14 @@ def on_device(x: Any, device: torch.device) -> Any:
     """`as_rows` on a device. Sparse rows stay on the CPU, and a table's cells as they are."""
     if isinstance(x, np.ndarray | Tensor | Mapped) or is_sparse(x):
         x = as_rows(x[:] if isinstance(x, Mapped) else x)
-    return x.to(device) if isinstance(x, Tensor) else x
+    return send(x, device) if isinstance(x, Tensor) else x
+
+
+def send(x: Tensor, device: torch.device) -> Tensor:
+    """`x.to(device)`. An order or a block of rows goes to a GPU without waiting for it."""
+    if device.type == "cuda" and x.is_cpu and x.nbytes <= MOST_PINNED:
+        return x.pin_memory().to(device, non_blocking=True)
+    return x.to(device)
 
 
 def take(x: Any, rows: Tensor) -> Any:

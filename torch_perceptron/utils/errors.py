@@ -14,3 +14,8 @@ class SettingError(InputError):
 
     def __str__(self) -> str:
         return f"{self.name} {self.problem}"
+
+
+def first_line(error: BaseException) -> str:
+    """The gist of a library's error."""
+    return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -1,0 +1,64 @@
+"""`--device auto`: is a job worth a GPU?
+
+The CPU's rates are from the benchmarks. The GPU's are cautious guesses, so a near thing stays on
+the CPU.
+"""
+
+import math
+
+import torch
+
+from ..kernels import choose_backend
+from ..kernels.devices import choose_device, gpu_obstacle
+from ..training.learner import Learner
+from ..training.trainer import Trainer
+
+START_SECONDS, COMPILE_SECONDS = 2.0, 6.0  # starting CUDA; and Triton, on a first run
+BYTE_RATE, FLOAT_RATE, PRODUCT_RATE = 3e10, 8e9, 3e10  # multiplications a second, on one core
+GPU_STEP_SECONDS = 3e-4  # a batch of separate torch calls; three times that with autograd
+GPU_PRODUCT_RATE, GPU_FLOAT64_RATE = 1e12, 1e11
+GPU_UNIT_RATE, GPU_UNITS_AT_ONCE = 5e9, 30  # in the Triton kernel
+
+
+def reason_for_cpu(trainer: Trainer) -> str:
+    """Why this trainer, which is on the CPU, should stay there; empty if a GPU would pay."""
+    rows, learner = trainer.train, trainer.learner
+    if rows.sparse:
+        return "sparse data trains there"
+    on_cpu, on_gpu = _seconds(trainer)
+    if on_cpu < 1.5 * (on_gpu + START_SECONDS):
+        return "this job would not repay starting a GPU"
+    if obstacle := gpu_obstacle():
+        return obstacle
+    device = choose_device("cuda")
+    held = 0 if rows.streamed else len(rows) * rows.take(slice(1)).nbytes
+    if 2 * (held + 32 * learner.size) > torch.cuda.mem_get_info(device)[0]:
+        return "the GPU has too little free memory"
+    if isinstance(learner, Learner):
+        job = learner.job._replace(device=device, fractional=rows.fractional)
+        return choose_backend(trainer.settings, job).obstacle
+    return ""
+
+
+def _seconds(trainer: Trainer) -> tuple[float, float]:
+    """Estimates for the CPU, and for a GPU with any compiling."""
+    settings, learner, threads = trainer.settings, trainer.learner, torch.get_num_threads()
+    shown = len(trainer.train) * (settings.epochs or 1)
+    calls = shown / (settings.batch_size or 1) * GPU_STEP_SECONDS
+    if not isinstance(learner, Learner):
+        work = 3 * shown * learner.size  # forward and backward
+        return work / (PRODUCT_RATE * math.sqrt(threads)), 3 * calls + work / GPU_PRODUCT_RATE
+
+    job = learner.job
+    dense_work, work = (shown * job.features * units for units in (job.units, job.units_per_row))
+    rate = GPU_PRODUCT_RATE if trainer.train.fractional else GPU_FLOAT64_RATE
+    by_products = (3 if settings.update != "manual" else 1) * calls + 2 * dense_work / rate
+    if learner.backend.name == "torch":
+        return 4 * dense_work / (PRODUCT_RATE * threads), by_products
+    if job.rule.joint:
+        return work / (PRODUCT_RATE * threads), by_products
+    on_cpu = (
+        work / (BYTE_RATE if job.dtype == torch.uint8 else FLOAT_RATE) / min(threads, job.units)
+    )
+    by_kernel = work / GPU_UNIT_RATE / min(GPU_UNITS_AT_ONCE, job.units) + COMPILE_SECONDS
+    return on_cpu, by_products if job.suits_products else by_kernel
