@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..kernels.jit import compiled, is_worth_compiling
+from ..kernels.jit import compiled, inlined, is_worth_compiling
 from ..training.order import permutation, sample
 from ..utils.arrays import as_rows, slices
 from ..utils.errors import InputError
@@ -86,12 +86,16 @@ def _is_smooth(images: np.ndarray) -> bool:
 
 @compiled
 def _any_dim(x: np.ndarray) -> bool:
+    middle = max(0, x.shape[1] // 2 - 32)
     for row in x:
-        brightest = 0
-        for j in range(len(row) // 2, len(row) + len(row) // 2):  # ink is found soonest there
-            brightest |= row[j if j < len(row) else j - len(row)]
-            if brightest > 1:
-                break
-        if brightest == 1:
+        if _any_bits(row[middle : middle + 64]) <= 1 and _any_bits(row) == 1:  # the first is quick
             return True
     return False
+
+
+@inlined
+def _any_bits(values: np.ndarray) -> int:
+    found = np.uint8(0)
+    for j in range(len(values)):
+        found = np.uint8(found | values[j])
+    return int(found)

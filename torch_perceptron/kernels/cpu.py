@@ -42,7 +42,7 @@ NOTE = np.dtype([("unit", np.uint64), ("row", np.uint32), ("error", np.float64)]
 def epoch(
     examples: Examples, order: Tensor, signs: Tensor | None, state: State, rule: Rule
 ) -> Tensor:
-    sparse, count = is_sparse(examples.x), len(state.weights)
+    sparse, count = is_sparse(examples.x), state.weights.shape[0]
     laid_out = as_by_feature(state.weights) if sparse else state.weights
     x: Any = for_kernel(examples.x)
     labels, places, weights = examples.labels.numpy(), order.numpy(), laid_out.numpy()
@@ -84,8 +84,8 @@ def epoch(
             narrow.widen(bytes_form, own)
         stats[part, 0], stats[part, 1] = units["updates"], units["squared_error"]
 
-    units_per_row = 0 if class_signs is None else int(np.count_nonzero(class_signs[0]))
-    work = len(places) * units_per_row * (row_values + 100)  # none to share under the joint rule
+    work = len(places) * (row_values + 100)  # for each unit; none is shared under the joint rule
+    work *= 0 if class_signs is None else int(np.count_nonzero(class_signs[0]))
     parallel_for(train, math.ceil(count / group), work)
     if laid_out is not state.weights:
         state.weights.copy_(laid_out)

@@ -52,7 +52,7 @@ class _Cache(FunctionCache):
 
 def is_worth_compiling(work: int, kernel: Any) -> bool:
     """A toy never waits for the compiler, but it uses a kernel that is there already."""
-    return work > TOY_WORK or bool(kernel.signatures)
+    return work > TOY_WORK or bool(kernel.overloads)
 
 
 def inlined(function: Callable[..., Any]) -> Any:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..utils.arrays import Array, as_rows, is_sparse, slices
 from ..utils.errors import InputError
-from .jit import compiled, is_worth_compiling, parallel_for
+from .jit import TOY_WORK, compiled, is_worth_compiling, parallel_for
 from .rows import as_by_feature, for_kernel, score_row
 from .simd import LANES
 
@@ -26,22 +26,25 @@ def scores(x: Array, weight: Array) -> np.ndarray:
     w = weight.numpy(force=True) if isinstance(weight, Tensor) else weight
     if is_sparse(x):
         return _sparse(as_rows(x), w)
-    if len(x) > (size := max(1, AT_ONCE // x.shape[1])):
-        return np.concatenate([scores(x[part], w) for part in slices(len(x), size)])
-    tensor, w = as_rows(x), np.ascontiguousarray(w, np.float64)
-    many = min(len(w), len(x)) >= UNITS_TO_REPAY_BLAS and tensor.dtype != torch.uint8
-    if not tensor.is_cpu or many or not is_worth_compiling(len(x) * w.size, _scores):
+    count, w = x.shape[0], np.ascontiguousarray(w, np.float64)
+    if count * w.size <= TOY_WORK // 8 and type(x) is np.ndarray and x.itemsize <= 8:
+        with np.errstate(all="ignore"):  # the callers look for NaN
+            return x.dot(w.T)
+    if count > (size := max(1, AT_ONCE // x.shape[1])):
+        return np.concatenate([scores(x[part], w) for part in slices(count, size)])
+    tensor = as_rows(x)
+    many = min(len(w), count) >= UNITS_TO_REPAY_BLAS and tensor.dtype != torch.uint8
+    if not tensor.is_cpu or many or not is_worth_compiling(count * w.size, _scores):
         return (tensor.double() @ as_rows(w).to(tensor.device).T).cpu().numpy()
     rows = tensor.numpy()
-    if rows.dtype == np.uint8 and len(rows) >= ROWS_TO_REPAY_DIGITS:
+    if rows.dtype == np.uint8 and count >= ROWS_TO_REPAY_DIGITS:
         return _on_all_cores(rows, *_as_digits(w, DIGITS))  # int16 products beat float64 ones
     return _on_all_cores(rows, w, np.ones((len(w), 1)))
 
 
 def best_unit(x: Array, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
     """(scores + bias).argmax(1). Rough scores settle most rows; close calls are scored in full."""
-    x = as_rows(x)
-    plenty = not is_sparse(x) and x.is_cpu and len(x) >= ROWS_TO_REPAY_ESTIMATES
+    plenty = x.shape[0] >= ROWS_TO_REPAY_ESTIMATES and not is_sparse(x) and (x := as_rows(x)).is_cpu
     if plenty and x.dtype == torch.uint8:
         digit, worth = _as_digits(np.ascontiguousarray(weight, np.float64), 1)
         rough = _on_all_cores(x.numpy(), digit, worth)
@@ -60,7 +63,7 @@ def best_unit(x: Array, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
         lambda p: _best(rough[p], bias, error[p], best[p], close[p]), len(x), 4 * rough.size
     )
     if close.any():
-        best[close] = (scores(x[close], weight) + bias).argmax(1)
+        best[close] = (scores(x.numpy()[close], weight) + bias).argmax(1)
     return best
 
 

@@ -125,6 +125,8 @@ class Classifier(nn.Module):
             return (
                 self.transforms.cpu()(rows) if self.device.type != "cpu" else self.transforms(rows)
             )
+        if isinstance(rows, np.ndarray) and not len(self.transforms) and self.device.type == "cpu":
+            return rows
         return self.transforms(on_device(rows, self.device))
 
     def notes_on(self, rows: Any) -> list[str]:

@@ -131,7 +131,7 @@ def _transforms_for(dataset: Dataset, options: Options, device: torch.device) ->
 
 
 def _is_toy(dataset: Dataset, settings: Settings) -> bool:
-    """Would plain torch be done before the compiler?"""
+    """Would plain torch be done before the compiler? Rows in memory tend to be one fit of many."""
     small = len(dataset.train) <= TOY_ROWS and dataset.schema.width <= TOY_WIDTH
     plain = settings.backend == "auto" and not dataset.schema.names_of("text")
-    return small and plain and (settings.epochs or 0) <= TOY_EPOCHS
+    return small and plain and (settings.epochs or 0) <= TOY_EPOCHS and not dataset.in_memory

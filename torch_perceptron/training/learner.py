@@ -139,9 +139,10 @@ class Learner:
             figures, largest = stats.numpy(), _largest(self.state.weights.numpy()) if look else 0
             self._looked = True
         units_per_row = 2 if self.rule.joint else self.job.units_per_row
-        loss = float(figures[:, 1].sum()) / (rows * units_per_row)
+        updates, squared_errors = figures.T.tolist()
+        loss = math.fsum(squared_errors) / (rows * units_per_row)
         sound = self.scale * largest < limits.LARGEST_WEIGHT
-        return figures[:, 0].astype(int).tolist(), loss if sound else math.nan
+        return [int(count) for count in updates], loss if sound else math.nan
 
     def snapshot(self, *, averaged: bool = True) -> Snapshot:
         """The model so far: the mean of the weights over all steps, or the last ones."""
@@ -176,7 +177,7 @@ class Learner:
 
     def _learn(self, examples: Examples, order: Tensor) -> Tensor:
         stats = self.backend.epoch(examples, order, self.signs, self.state, self.rule)
-        self.state = self.state._replace(steps=self.state.steps + self._batches(len(order)))
+        self.state = self.state._replace(steps=self.state.steps + self._batches(order.shape[0]))
         return stats
 
     def _read_out(self, real: np.ndarray) -> Snapshot:
@@ -205,7 +206,9 @@ class Learner:
 
 
 def _largest(weights: np.ndarray) -> float:
-    return max(float(weights.max()), -float(weights.min()))
+    if weights.size < 2**12:
+        return float(np.abs(weights).max())
+    return max(float(weights.max()), -float(weights.min()))  # with no copy
 
 
 def _initial_weights(settings: Settings, units: int, features: int) -> tuple[Tensor, Tensor | None]:

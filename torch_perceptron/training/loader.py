@@ -105,28 +105,30 @@ class Loader:
         return self._examples(x, slice(None))
 
     def epoch(
-        self, number: int, seed: int | None, batch_size: int
+        self, number: int, seed: int | None, batch_size: int, *, compiled: bool = False
     ) -> Iterator[tuple[Examples, Tensor]]:
         """Blocks of examples, each with the order to show them in. No seed means no shuffling."""
 
         def order(count: int, block: int = 0) -> np.ndarray:
             stream = number + (block << 32)
-            return np.arange(count) if seed is None else permutation(count, seed, stream)
+            return (
+                np.arange(count)
+                if seed is None
+                else permutation(count, seed, stream, often=compiled)
+            )
 
-        whole_batches = len(range(0, self._block_rows, batch_size)) * batch_size
         if self.rows is not None and not (self.transforms or self.hold or self.streamed):
             yield self._in_place, self._index(self.rows[order(len(self))])
             return
+        if not (self._remade or self.streamed):
+            yield self.resident, self._index(order(len(self)))
+            return
+        whole_batches = len(range(0, self._block_rows, batch_size)) * batch_size
         if self._remade:  # the same order as if they were held, so the same weights
             places = order(len(self))
             for chosen in (places[part] for part in slices(len(self), whole_batches)):
-                yield (
-                    self._examples(self.take(chosen), chosen),
-                    self._index(np.arange(len(chosen))),
-                )
-            return
-        if not self.streamed:
-            yield self.resident, self._index(order(len(self)))
+                as_they_are = self._index(np.arange(len(chosen)))
+                yield self._examples(self.take(chosen), chosen), as_they_are
             return
         # A block is made of short runs from all over the file, which mixes even a sorted one.
         run = max(1, RUN_BYTES // _row_bytes(self.x))
@@ -161,13 +163,7 @@ class Loader:
     def _remade(self) -> bool:
         """Would holding the features mean a large copy that is not wanted?"""
         large = len(self) * _row_bytes(self.x) > STREAM_ABOVE
-        return (
-            not self.hold
-            and bool(self.transforms)
-            and large
-            and not self.streamed
-            and not self.sparse
-        )
+        return large and bool(self.transforms) and not (self.hold or self.streamed or self.sparse)
 
     @cached_property
     def _in_place(self) -> Examples:
@@ -200,7 +196,7 @@ class Loader:
         return Examples(x, self._index(self.labels[places]), weight, fractional)
 
     def _index(self, values: np.ndarray) -> Tensor:
-        return send(torch.from_numpy(values).long(), self.device)
+        return send(torch.from_numpy(values.astype(np.int64, copy=False)), self.device)
 
 
 def _row_bytes(x: Any) -> int:

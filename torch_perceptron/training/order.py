@@ -6,9 +6,7 @@ from numba.extending import register_jitable
 from ..kernels.jit import compiled
 from ..utils.errors import InputError
 
-# A toy is shuffled by the same code, uncompiled, until compiling it would pay.
-TOY_ROWS, MOST_UNCOMPILED = 200, 300_000  # in one shuffle, and in all
-_uncompiled = 0
+TOY_ROWS = 200  # are shuffled by the same code, uncompiled
 
 
 class Stream:
@@ -17,17 +15,16 @@ class Stream:
     TEST, VALIDATION, SHARD, SAMPLE, FOLDS = -1, -2, -3, -4, -5
 
 
-def permutation(count: int, seed: int, stream: int) -> np.ndarray:
+def permutation(count: int, seed: int, stream: int, *, often: bool = False) -> np.ndarray:
     """A Fisher-Yates shuffle of range(count), on SplitMix64. Each stream is independent.
 
     NumPy's shuffle would take a fifth of an MNIST epoch, and may change between its releases.
+    One that is needed `often` is compiled even for a toy.
     """
-    global _uncompiled
     order = np.arange(count)
-    if _shuffle.signatures or count > TOY_ROWS or _uncompiled > MOST_UNCOMPILED:
+    if often or count > TOY_ROWS or _shuffle.overloads:
         _shuffle(order, seed, stream)
     else:
-        _uncompiled += count
         with np.errstate(over="ignore"):
             _shuffle.py_func(order, seed, np.int64(stream))
     return order

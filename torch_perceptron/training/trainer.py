@@ -12,6 +12,7 @@ import torch
 
 from ..settings import Settings
 from ..utils import limits
+from ..utils.arrays import CPU
 from ..utils.errors import InputError
 from . import defaults
 from .distributed import ALONE, World
@@ -183,7 +184,8 @@ class Trainer:
     def blocks(self, ahead: int = 0) -> Iterator[Any]:
         """The examples of the next epoch, or of one further `ahead`, each with its order."""
         seed = int(self.settings.seed) if self.settings.shuffle else None
-        return self.train.epoch(self.passes + 1 + ahead, seed, self.settings.batch_size or 1)
+        number, compiled = self.passes + 1 + ahead, self.learner.backend.name == "numba"
+        return self.train.epoch(number, seed, self.settings.batch_size or 1, compiled=compiled)
 
     def _epoch(self) -> Epoch:
         started, number = time.perf_counter(), len(self.history) + 1
@@ -191,7 +193,7 @@ class Trainer:
         stats = self.learner.learn(*next(blocks))
         for examples, order in blocks:
             stats += self.learner.learn(examples, order)
-        if self.train.device.type == "cuda" and number < (self.settings.epochs or 0):
+        if self.train.device != CPU and number < (self.settings.epochs or 0):
             upcoming = self.blocks(1)  # shuffled and sent while the device is still busy
             self._prepared = {self.passes + 1: itertools.chain([next(upcoming)], upcoming)}
         updates, loss = self.learner.finish_epoch(stats, self._count)

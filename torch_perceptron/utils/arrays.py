@@ -49,7 +49,12 @@ def as_rows(x: Any) -> Any:
         if x.itemsize > 8:
             x = x.astype(np.float64)
         # Unlike from_numpy, DLPack shares a read-only array without a warning.
-        x = torch.from_dlpack(np.require(x, x.dtype.newbyteorder("="), ["C", "A"]))
+        x = (
+            x
+            if x.flags.carray and x.dtype.isnative
+            else np.require(x, x.dtype.newbyteorder("="), "CA")
+        )
+        x = torch.from_numpy(x) if x.flags.writeable else torch.from_dlpack(x)
     x = x.detach()
     if x.device.type == "mps":  # Apple's GPUs have no float64
         x = x.cpu()
@@ -86,6 +91,8 @@ def on_device(x: Any, device: torch.device) -> Any:
 
 def send(x: Tensor, device: torch.device) -> Tensor:
     """`x.to(device)`. An order or a block of rows goes to a GPU without waiting for it."""
+    if device == CPU and x.is_cpu:
+        return x
     if device.type == "cuda" and x.is_cpu and x.nbytes <= MOST_PINNED:
         return x.pin_memory().to(device, non_blocking=True)
     return x.to(device)
