@@ -121,11 +121,11 @@ class Settings(Group):
     update: Update = "manual"
     """Apply the rule directly, or get the same update from autograd."""
     epochs: int | None = None
-    """Most passes over the data. None: 10, more on small data, 20 for the MLP."""
+    """Most passes over the data. None: about 10, more on small data, 20 for the MLP."""
     lr: float | None = None
     """Learning rate. None: one that suits the model and the data."""
     batch_size: int | None = None
-    """Rows per update; 1 is Rosenblatt's rule. None: 32, or 128 for many classes and the MLP."""
+    """Rows per update; 1 is Rosenblatt's rule. None: 32, more for many classes and the MLP."""
     margin: float | None = None
     """Also learn from rows that are right by no more than this. None: from the data."""
     class_weight: Literal["balanced"] | None = None

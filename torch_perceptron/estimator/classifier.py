@@ -48,11 +48,11 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
     Parameters
     ----------
     max_iter : int, default None
-        Most epochs. None: 10, or more on small data or with a stopping rule.
+        Most epochs. None: about 10, or more on small data or with a stopping rule.
     eta0 : float, default None
         Learning rate. None: 1, or one that suits a sigmoid unit or random initial weights.
     batch_size : int, default None
-        Rows per update. None: 32, or 128 for many classes. 1 is Rosenblatt's rule, to which no
+        Rows per update. None: 32, or more for many classes. 1 is Rosenblatt's rule, to which no
         scaling or margin is added.
     average : bool, default True
         Keep the mean of the weights over all steps.

@@ -1,7 +1,7 @@
 """The joint rule for many classes on the CPU, at the speed of a float32 matrix product.
 
-The product only shortlists: a rival whose estimate is within rounding of the best one is scored
-again in float64. So the result is that of `cpu.epoch`, bit for bit.
+The product only estimates: where rounding could change the rival or the verdict, those units are
+scored again in float64. So the result is that of `cpu.epoch`, bit for bit.
 """
 
 import math
@@ -50,9 +50,8 @@ def epoch(
         rough = estimate(*tensors).numpy()
         slack = 2 * rounding_bound(x_lengths, lengths, bias32, x.shape[1])
         noted = _note(rough, slack, weights, x, labels, sample_weight, rows, units, notes, rule)
-        _apply(
-            notes[:noted], weights, correction, units, x, float(state.steps + step), rule, copies
-        )
+        by_unit = np.argsort(notes["unit"][:noted].astype(np.uint16), kind="stable")
+        _apply(notes, by_unit, weights, correction, units, x, float(state.steps + step), rule, copies)
     return torch.from_numpy(np.column_stack([units["updates"], units["squared_error"]]))
 
 
@@ -74,27 +73,28 @@ def _note(
         label, estimates = labels[row], rough[at]
         own, estimates[label] = estimates[label], -3e38
         best = _largest(estimates)
-        if own - best > rule.margin + slack[at]:
+        lead = np.float64(own) - best
+        if lead > rule.margin + slack[at]:
             continue
-        least = np.float32(best - slack[at])
-        rival, rival_score = -1, -np.inf
-        for first in range(0, len(units), 64):
-            if _largest(estimates[first : first + 64]) < least:
-                continue
-            for unit in range(first, min(first + 64, len(units))):
+        least = np.nextafter(np.float32(best - slack[at]), np.float32(-np.inf))
+        contenders, rival = _at_least(estimates, least)
+        if contenders != 1 or not min(abs(lead), abs(lead - rule.margin)) > slack[at]:
+            rival, rival_score = -1, -np.inf
+            for unit in range(len(units)):
                 if not estimates[unit] < least and unit != label:
                     score = dots(weights, (unit,), x, row, row)[0] + units[unit].bias_term
                     if score > rival_score or rival < 0:
                         rival, rival_score = unit, score
-        lead = dots(weights, (label,), x, row, row)[0] + units[label].bias_term - rival_score
+            lead = dots(weights, (label,), x, row, row)[0] + units[label].bias_term - rival_score
         weight = 1.0 if sample_weight is None else sample_weight[row]
-        noted = cpu.note_joint(units, notes, noted, row, label, max(rival, 0), lead, weight, rule)
+        noted = cpu.note_joint(units, notes, noted, row, label, rival, lead, weight, rule)
     return noted
 
 
 @compiled
 def _apply(
     notes: np.ndarray,
+    by_unit: np.ndarray,  # so that a unit's weights are fetched and copied once
     weights: np.ndarray,
     correction: np.ndarray | None,
     units: np.ndarray,
@@ -104,10 +104,12 @@ def _apply(
     copies: tuple[np.ndarray, np.ndarray, np.ndarray],
 ) -> None:
     w32, bias32, lengths = copies
-    for note in notes:
+    for at in range(len(by_unit)):
+        note = notes[by_unit[at]]
         cpu.apply_note(weights, weights, correction, units, note, x, step, rule)
-        lengths[note.unit] = _narrow_row(weights[note.unit], w32[note.unit])
-        bias32[note.unit] = units[note.unit].bias_term
+        if at + 1 == len(by_unit) or notes[by_unit[at + 1]].unit != note.unit:
+            lengths[note.unit] = _narrow_row(weights[note.unit], w32[note.unit])
+            bias32[note.unit] = units[note.unit].bias_term
 
 
 @compiled
@@ -118,13 +120,12 @@ def _narrow_rows(x: np.ndarray, rows: np.ndarray, out: np.ndarray, lengths: np.n
 
 @partial(compiled, fastmath={"reassoc", "contract"})
 def _narrow_row(source: np.ndarray, out: np.ndarray) -> float:
-    """Copy to float32, and return the length."""
-    squares = 0.0
+    """Copy to float32, and return a little more than the length."""
+    squares = np.float32(0)
     for j in range(len(out)):
-        value = np.float64(source[j])
-        out[j] = value
+        out[j] = value = np.float32(source[j])
         squares += value * value
-    return math.sqrt(squares)
+    return math.sqrt(squares) * (1 + len(out) * 2.0**-23)
 
 
 @partial(compiled, fastmath=True)
@@ -133,3 +134,13 @@ def _largest(values: np.ndarray) -> float:
     for j in range(len(values)):
         found = values[j] if values[j] > found else found
     return found
+
+
+@compiled
+def _at_least(values: np.ndarray, least: float) -> tuple[int, int]:
+    """How many there are and, if there is just one, its place."""
+    count, places = np.int32(0), np.int32(0)
+    for j in range(len(values)):
+        found = not values[j] < least
+        count, places = np.int32(count + found), np.int32(places + (j if found else 0))
+    return int(count), int(places)

@@ -68,11 +68,11 @@ def best_unit(x: Array, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
 
 
 def estimate(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """A float32 linear layer. oneDNN's is twice as fast as torch's usual one on AMD's cores."""
+    """A float32 linear layer. oneDNN's is up to twice as fast as the usual one on AMD's cores."""
     with torch.autocast("cpu", enabled=False):
         if len(x) * weight.numel() < WORTH_ONEDNN or not torch.backends.mkldnn.is_available():
             return torch.nn.functional.linear(x, weight, bias)
-        return torch.nn.functional.linear(x.to_mkldnn(), weight, bias).to_dense()
+        return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
 
 
 def rounding_bound(

@@ -15,6 +15,7 @@ from .distributed import World
 from .loader import Loader
 
 MOST_OVO_CLASSES, MOST_OVO_FEATURES = 30, 2048
+LARGE_PROBE = 50_000  # rows, in many classes
 SIGMOID_RATE = 8.0
 ASSOCIATION_EPOCHS = 30
 ASSOCIATION_MARGIN = 0.3  # margins are counted in what one update adds to a typical row's score
@@ -71,7 +72,8 @@ def fill(settings: Settings, facts: Facts) -> Settings:
         )
     scheme = settings.multiclass or _scheme(settings, facts)
     many = scheme == "joint" and facts.classes > MOST_OVO_CLASSES
-    batch_size = int(settings.batch_size or (128 if many else 32))
+    large = many and facts.count >= LARGE_PROBE and not facts.rows.sparse
+    batch_size = int(settings.batch_size or (512 if large else 128 if many else 32))
     lr = settings.lr or _rate(settings, facts, batch_size)
     updates = _margin_in_updates(settings, facts, scheme, batch_size)
     bias_input = settings.bias_input
@@ -90,7 +92,7 @@ def fill(settings: Settings, facts: Facts) -> Settings:
         )
     return replace(
         settings,
-        epochs=settings.epochs or _epochs(settings, facts),
+        epochs=settings.epochs or _epochs(settings, facts, large),
         batch_size=batch_size,
         lr=float(lr),
         margin=float(margin),
@@ -105,9 +107,11 @@ def usual_epochs(rows: int) -> int:
     return min(200, max(10, 20_000 // rows))
 
 
-def _epochs(settings: Settings, facts: Facts) -> int:
+def _epochs(settings: Settings, facts: Facts, large: bool = False) -> int:
     if settings.loss_threshold is not None or settings.patience is not None:
         return 200  # a stopping rule is waiting
+    if large and not settings.association:  # the average has settled by then
+        return int(np.clip(round((300_000 + 200 * facts.classes) / facts.count), 3, 10))
     return max(usual_epochs(facts.count), ASSOCIATION_EPOCHS if settings.association else 0)
 
 

@@ -16,6 +16,7 @@ from .order import permutation, sample
 
 STREAM_ABOVE = 64 * 2**20  # bytes; a smaller mapped file is simply read
 BLOCK_BYTES = 16 * 2**20
+SPARSE_ROWS = 2**17  # transformed at once
 RUN_BYTES = 128 * 2**10  # neighbouring rows that are read together, so that a disk keeps up
 
 
@@ -96,8 +97,13 @@ class Loader:
     @cached_property
     def resident(self) -> Examples:
         """All the rows, on the device."""
-        if not self.transforms or self.sparse or len(self) <= self._block_rows:
+        if not self.transforms or len(self) <= (SPARSE_ROWS if self.sparse else self._block_rows):
             return self._examples(self.take(slice(None)), slice(None))
+        if self.sparse:
+            from scipy.sparse import vstack
+
+            blocks = [self.take(part) for part in slices(len(self), SPARSE_ROWS)]
+            return self._examples(vstack(blocks, "csr"), slice(None))
         limits.check_memory(len(self) * self._first.nbytes, "the features")
         x = self._first.new_empty(len(self), self.features)
         for part in slices(len(self), self._block_rows):
