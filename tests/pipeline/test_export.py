@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import onnxruntime
+import pandas as pd
 import pytest
 import torch
 
@@ -16,6 +17,7 @@ KINDS = [
     ("mnist-sample", {"digits": "all", "association": True, "filters": 8}),
     ("mnist-sample", {"digits": "all", "model": "mlp"}),
     ("iris", {}),
+    ("iris", {"association": True}),
 ]
 
 
@@ -40,6 +42,15 @@ def test_onnxruntime_gives_our_answers(cli, tmp_path, name, options):
     batch = ({0: torch.export.Dim("rows")},)
     program = torch.export.export(model, (torch.tensor(x[:4]),), dynamic_shapes=batch)
     torch.testing.assert_close(program.module()(torch.tensor(x[:9])), model(torch.tensor(x[:9])))
+
+
+def test_gaps_are_filled_inside_the_graph(cli, tmp_path):
+    x = np.random.default_rng(0).normal(size=(60, 2)).astype(np.float32)
+    y, x[::7, 0] = x.sum(1) > 0, np.nan
+    model = train((pd.DataFrame(x, columns=["a", "b"]), y)).model
+    x[::5, 1] = np.nan
+    [probabilities] = exported(cli, model, tmp_path).run(["probabilities"], {"x": x})
+    np.testing.assert_allclose(probabilities, model.predict_proba(x), atol=1e-4)
 
 
 def test_an_estimator_exports_labels_alone(cli, tmp_path, sample):

@@ -46,12 +46,17 @@ def test_every_released_format_still_opens(path, sample):
     expected = json.loads((FIXTURES / "expected.json").read_text())[path.stem]
     model = load(path)
     x = sample[2][:8] if model.schema.image_shape else dataset("iris").train.x[::19]
+    x = expected.get("rows", x)
     assert model.predict(x).tolist() == expected["labels"]
     np.testing.assert_allclose(model.predict_proba(x).max(1), expected["confidence"], atol=1e-6)
 
 
 def test_the_current_format_has_a_fixture():
     assert list(FIXTURES.glob(f"v{storage.VERSION}-*.safetensors"))
+
+
+def test_a_model_is_as_readable_as_the_runs_other_files(digit_model):
+    assert len({file.stat().st_mode for file in digit_model.iterdir()}) == 1
 
 
 def test_files_that_are_not_models(cli, tmp_path, digit_model):

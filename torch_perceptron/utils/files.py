@@ -15,7 +15,10 @@ def replacing(path: Path) -> Iterator[Path]:
         raise FileNotFoundError(f"cannot write {path}: there is no folder {path.parent}")
     partial = path.with_name(f".{secrets.token_hex(6)}.part")
     try:
+        partial.touch()
+        usual = partial.stat().st_mode
         yield partial
+        partial.chmod(usual)  # safetensors writes a file that only its owner can read
         with partial.open("r+b") as file:
             os.fsync(file.fileno())
         partial.replace(path)
