@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import Field, dataclass, field, fields
 from numbers import Integral, Real
+from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
@@ -246,6 +247,8 @@ class Options:
 
 def _typed(option: Field[Any], value: Any) -> Any:
     if value is not None and option.name in ("data_dir", "test", "logdir", "resume"):
+        if not isinstance(value, str | PathLike):
+            raise SettingError(option.name, f"must be a path, not a {type(value).__name__}")
         return Path(value)
     if value is not None and option.default == ():  # one name or number, or several
         return tuple(map(str, [value] if isinstance(value, str | Integral) else value))

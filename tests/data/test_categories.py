@@ -5,7 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
+from scipy import sparse
 from sklearn.metrics import roc_auc_score
 
 from tests.helpers import accuracy_of, assert_equal, labels_of, read_file, table
@@ -187,3 +189,83 @@ def test_a_version_1_model_still_passes_over_text_columns(cli, tmp_path, iris_cs
     assert [row["confidence"] for row in first] == [row["confidence"] for row in second]
     assert labels_of(read_file(iris_csv)[0])[0] == first[0]["prediction"]
     assert "of 30 wrong" in cli("evaluate", old).out
+
+
+def written(tmp_path, text, name="table.csv"):
+    (tmp_path / name).write_text(text, "utf-8")
+    return tmp_path / name
+
+
+@pytest.mark.parametrize(
+    ("header", "rows", "label"),
+    [
+        ("color,smoker,label", ["red,smoker,no", "blue,non-smoker,yes"], "3"),
+        ("age,smoker,label", ["31,smoker,no", "45,non-smoker,yes"], None),
+        ("length,links,spam", ["9,1,spam", "3,0,ham"], "spam"),
+    ],
+)
+def test_a_column_may_hold_its_own_name(tmp_path, header, rows, label):
+    run = train(written(tmp_path, "\n".join([header, *rows * 9])), label=label)
+    assert len(run.model.classes) == 2 and run.model.schema.label == header.split(",")[-1]
+
+
+def test_a_lone_word_above_sentences_may_be_their_name(tmp_path):
+    rows = [f"message number {n} says hello,{'spam' if n % 2 else 'ham'}" for n in range(18)]
+    with pytest.raises(InputError, match="--header"):
+        train(path := written(tmp_path, "\n".join(["text,spam", *rows])))
+    model = train(path, label="spam").model
+    with pytest.raises(InputError, match="--header"):
+        model.predict(written(tmp_path, "review\none two three\nfour five six\n"))
+    assert len(model.predict(pd.DataFrame({"review": ["a b", "c"]}))) == 2
+
+
+def test_texts_in_other_containers(tmp_path):
+    model = train((iter(["great film", "awful film"]), iter([1, 0]))).model
+    texts = ["great \ud83d", "awful", "awful"]
+    files = [written(tmp_path, text[:5], f"{at}.txt") for at, text in enumerate(texts)]
+    for form in (
+        texts,
+        iter(texts),
+        files,
+        pd.DataFrame({"text": np.array(texts, object)}, dtype=object),
+    ):
+        assert model.predict(form).tolist() == [1, 0, 0]
+
+
+@pytest.mark.parametrize("values", [["3.1", "3.10"], ["None", "NA"], pd.cut([1, 9], 2)])
+def test_different_categories_stay_apart(values):
+    frame = pd.DataFrame({"v": values, "label": [0, 1]}).iloc[[0, 1] * 9]
+    assert train(frame, categorical="v").results["train"]["accuracy"] == 1
+
+
+def test_none_matches_a_gap_where_training_had_only_one_of_them(tmp_path):
+    path = written(tmp_path, "pool,label\n" + "None,a\nbig,b\nsmall,b\n" * 6)
+    model = train(path).model
+    np.testing.assert_array_equal(model.predict_proba(path), model.predict_proba(pd.read_csv(path)))
+
+
+def test_names_that_only_end_like_identifiers():
+    values = np.random.default_rng(0).choice(10**6, (100, 3), replace=False)
+    frame = pd.DataFrame(values, columns=["amount_paid", "casino", "order_no"])
+    assert train(frame.assign(label=[0, 1] * 50)).model.schema.columns == ("amount_paid", "casino")
+
+
+def test_rows_to_predict_are_not_misread(tmp_path, cli):
+    frame = pd.DataFrame({"x": [1, 2, 8, 9], "z": [1, 3, 2, 1], "label": list("aabb")})
+    model = train(frame).model
+    assert len(model.predict(written(tmp_path, "x,z\n1,1\n1,2\n1,1\n0,1\n3,5\n"))) == 5  # no totals
+    model.save(tmp_path)
+    assert "1 empty row" in cli("predict", tmp_path, written(tmp_path, "x,z\n1,1\n,\n9,2\n")).err
+    libsvm = train(written(tmp_path, "0 1:1\n1 2:1\n", "rows.svm")).model
+    with pytest.raises(InputError, match="takes 2 features"):
+        libsvm.predict(sparse.eye_array(3))  # numbered from 0, with an empty first feature
+
+
+def test_arff_whose_first_row_has_no_quotes(tmp_path):
+    text = "@relation r\n@attribute c {p,'x y'}\n@attribute class {a,b}\n@data\np,a\n'x y',b\n"
+    assert train(written(tmp_path, text, "t.arff")).model.predict([["x y"]]).tolist() == ["b"]
+
+
+def test_an_arrow_table_is_a_data_frame():
+    run = train(pa.table({"size": [1.0, 2, 8, 9], "label": list("aabb")}))
+    assert run.model.schema.columns == ("size",)

@@ -9,7 +9,7 @@ import pytest
 import torch
 from scipy import sparse
 from sklearn import linear_model
-from sklearn.datasets import load_breast_cancer, load_iris, load_wine
+from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
 from sklearn.model_selection import cross_val_score
 
 from tests.helpers import assert_equal
@@ -222,3 +222,14 @@ def test_millions_of_sparse_features():
         PerceptronClassifier(max_iter=3).fit(x, np.arange(200) % 2).score(x, np.arange(200) % 2)
         == 1
     )
+
+
+@pytest.mark.parametrize("options", [{}, {"activation": "sigmoid"}, {"penalty": "l1"}], ids=str)
+@pytest.mark.parametrize("scale", [1e-3, 1e3])
+def test_the_scale_of_the_sample_weights_does_not_matter(options, scale):
+    x, y = load_digits(return_X_y=True)
+    plain, scaled = (
+        PerceptronClassifier(**options).fit(x[::2], y[::2], sample_weight=np.full(899, weight))
+        for weight in (1, scale)
+    )
+    assert np.mean(plain.predict(x) == scaled.predict(x)) > 0.995

@@ -12,6 +12,7 @@ import pyarrow.csv
 
 from ..utils import limits
 from ..utils.errors import InputError
+from ..utils.text import plural
 from . import dialect
 from .cells import DECIMAL_COMMA, LIKE_THOUSANDS, Cells
 from .dataset import Request
@@ -60,7 +61,7 @@ def _parse(
     types = _column_types(header, body, separator, request)
     columns, lines = _read(data, source, separator, quoted, skipped, types)
 
-    blank = np.arange(len(columns[0]))
+    blank, notes = np.arange(len(columns[0])), list[str]()
     for column in columns:
         if len(blank):
             some = column if len(blank) == len(column) else column.take(blank)
@@ -70,9 +71,11 @@ def _parse(
     if len(blank):
         kept = np.delete(np.arange(len(columns[0])), blank)
         only_at_the_end = kept[-1] == len(kept) - 1
+        inner = int(np.count_nonzero(blank < kept[-1]))
+        notes += [f"Left out {plural(inner, 'empty row')} of {source}."] if inner else []
         columns = [c[: len(kept)] if only_at_the_end else c.take(kept) for c in columns]
         lines = lines[kept]
-    return Cells(header, columns, lines, semicolons=separator == ";")
+    return Cells(header, columns, lines, semicolons=separator == ";", notes=notes)
 
 
 def _is_blank(cells: pa.ChunkedArray) -> np.ndarray:

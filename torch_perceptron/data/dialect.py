@@ -107,11 +107,11 @@ def _is_header(first: list[str], body: Head, source: str, request: Request) -> b
         if expected <= keys or 2 * len(words_found) >= len(expected):
             return True
     named = [options.label or "", *options.features, *options.exclude, *options.categorical]
-    named += [*options.text, *request.keep, *LABEL_NAMES]
-    if any(name_key(name) in keys for name in named if _is_word(name)):
-        return all(
-            cell not in below for cell, below in zip(first, columns, strict=True) if _is_word(cell)
-        )
+    if any(name_key(n) in keys for n in (*named, *options.text, *request.keep) if _is_word(n)):
+        return True
+    pairs = list(zip(first, columns, strict=True))
+    if any(name_key(cell) in LABEL_NAMES and cell not in below for cell, below in pairs):
+        return True
 
     numeric = [
         c
@@ -133,9 +133,16 @@ def _is_header(first: list[str], body: Head, source: str, request: Request) -> b
         return _is_scale(first) and len(strangers) == sum(map(_is_word, first))
     if len(strangers) == len(repeating) > 0 and len(keys) == sum(map(bool, first)):
         return not (schema and not schema.named and len(body) < 20)
-    if schema or (repeating and 2 * len(strangers) <= len(repeating)):
+    like_data = schema or (repeating and 3 * len(strangers) <= len(repeating))
+    if like_data and not any(_heads_sentences(cell, below) for cell, below in pairs):
         return False
     raise InputError(f"{source}: cannot tell if the first row is a header; say --header yes or no")
+
+
+def _heads_sentences(cell: str, below: list[str]) -> bool:
+    """One word above longer texts may be their name."""
+    long = sum(len(text.split()) > 2 for text in below)
+    return cell.isidentifier() and cell.isascii() and long > 0.9 * len(below)
 
 
 def _is_scale(first: list[str]) -> bool:

@@ -24,7 +24,7 @@ def is_document(path: Path) -> bool:
 
 def read(path: Path, request: Request) -> tuple[Rows, Rows | None]:
     if not request.labelled:
-        return _read_files(path, request), None
+        return _read_folder(path, request), None
     if not path.is_dir():
         raise InputError(
             f"{path} is one file; labels come from a folder with a subfolder per class"
@@ -37,45 +37,47 @@ def read(path: Path, request: Request) -> tuple[Rows, Rows | None]:
         key=lambda f: "test" not in f.name.lower(),
     )
     if len(training) == 1 and (testing or len(folders) == 1 or _repeat_their_subfolders(folders)):
-        train = _read_files(_past_wrappers(training[0])[0], request)
+        train = _read_folder(_past_wrappers(training[0])[0], request)
         testing = [folder for folder in testing if _subfolders(folder)]
         if others := [f.name for f in folders if f not in (*training, *testing[:1])]:
             train.notes.append(f"Left out the folders {listing(others)}.")
         with_schema = replace(request, schema=train.schema)
-        return train, _read_files(_past_wrappers(testing[0])[0], with_schema) if testing else None
+        return train, _read_folder(_past_wrappers(testing[0])[0], with_schema) if testing else None
     if _repeat_their_subfolders(folders) and not (request.options.digits or request.schema):
         raise InputError(
             f"the folders {listing([f.name for f in folders])} in {path} have the same subfolders, "
             "so they may be splits or classes; name two with --dataset and --test, "
             "or say --classes all"
         )
-    return _read_files(path, request), None
+    return _read_folder(path, request), None
 
 
-def _read_files(path: Path, request: Request) -> Rows:
-    found, schema = _files_in(path) if path.is_dir() else [path], request.schema
-    pictures = [file for file in found if images.is_image(file)]
-    documents = [
-        file
-        for file in found
-        if is_document(file) and not (request.labelled and file.parent == path)
-    ]
-    of_text = schema.kinds == ("text",) if schema else len(documents) > 4 * len(pictures)
-    files = documents if of_text else pictures
-    if not files:
-        raise InputError(f"{path} holds no images or text files; name a table by its own file")
-    labels = _labels(path, files) if request.labelled else None
+def read_files(files: list[Path], request: Request, of_text: bool = False) -> Rows:
+    """A row for each image or document, with no labels."""
+    schema = request.schema
     x: Any
-    if of_text:
+    if of_text or (schema and schema.kinds == ("text",)):
         from .unpacking import read_text
 
         x = Table.of_texts([read_text(file) for file in files])
         schema = schema or Schema(1, columns=("text",), kinds=("text",))
     else:
-        x, schema = images.read(files, schema, path)
+        x, schema = images.read(files, schema, files[0].parent)
+    return Rows(x, None, schema, names=list(map(str, files)))
+
+
+def _read_folder(path: Path, request: Request) -> Rows:
+    found, schema = _files_in(path) if path.is_dir() else [path], request.schema
+    pictures = [file for file in found if images.is_image(file)]
+    documents = [f for f in found if is_document(f) and not (request.labelled and f.parent == path)]
+    of_text = schema.kinds == ("text",) if schema else len(documents) > 4 * len(pictures)
+    files = documents if of_text else pictures
+    if not files:
+        raise InputError(f"{path} holds no images or text files; name a table by its own file")
+    labels = _labels(path, files) if request.labelled else None
     others = [str(file.relative_to(path)) for file in sorted(set(found) - set(files))]
     notes = [f"Left out these other files: {listing(others, 5)}."] if others else []
-    return Rows(x, labels, schema, notes, list(map(str, files)))
+    return replace(read_files(files, request, of_text), labels=labels, notes=notes)
 
 
 def _labels(folder: Path, files: list[Path]) -> Labels:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import warnings
 import zipfile
 from dataclasses import replace
@@ -38,12 +39,14 @@ def read_file(path: Path, request: Request) -> Cells:
 
 
 def read_frame(frame: Any) -> Cells:
-    """A pandas or Polars data frame."""
-    names = [str(name) for name in frame.columns]
+    """A pandas or Polars data frame, or an Arrow table."""
+    frame = frame.collect() if hasattr(type(frame), "collect") else frame
+    is_arrow = isinstance(frame, pa.Table)
+    names = [str(name) for name in (frame.column_names if is_arrow else frame.columns)]
     if len(frame) == 0 or len(set(names)) < len(names):
         raise InputError("the data frame has no rows, or two columns of one name")
-    columns = [column for _, column in frame.items()] if hasattr(frame, "items") else frame
-    return _typed_cells("the data frame", names, [_as_arrow(column) for column in columns])
+    columns = frame.columns if is_arrow else (_as_arrow(frame[name]) for name in frame.columns)
+    return _typed_cells("the data frame", names, list(columns))
 
 
 def read_records(rows: Any) -> Cells:
@@ -57,12 +60,14 @@ def read_records(rows: Any) -> Cells:
 
 
 def _as_arrow(values: Any) -> pa.ChunkedArray:
+    if hasattr(getattr(getattr(values, "dtype", None), "categories", None), "left"):  # pandas.cut
+        values = values.cat.rename_categories(str)
     try:
         array = (
             values.to_arrow() if hasattr(values, "to_arrow") else pa.array(values, from_pandas=True)
         )
-    except (pa.ArrowException, OverflowError):  # mixed types
-        array = pa.array(list(map(str, values)))
+    except (pa.ArrowException, OverflowError, UnicodeError):  # mixed types, or half a character
+        array = pa.array([str(value).encode(errors="replace").decode() for value in values])
     return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
 
 
@@ -116,16 +121,12 @@ def _read_arff(path: Path) -> Cells:
 
     # SciPy's reader takes only ASCII, so other letters pass through it as character references.
     text = read_text(path).encode("ascii", "xmlcharrefreplace").decode()
+    # It learns the quote mark from the first row, and takes " if that row has none.
+    *head, rows = re.split(r"(?im)(^@data\b)", text, maxsplit=1)
+    text = "".join(head) + re.sub(r"(?m)(^|,)([ \t]*)'([^'\"\n]*)'", r'\1\2"\3"', rows)
     try:
         records, about = arff.loadarff(io.StringIO(text, newline=None))
-    except (
-        OSError,
-        ValueError,
-        NotImplementedError,
-        StopIteration,
-        IndexError,
-        csv.Error,
-    ) as error:
+    except (OSError, ValueError, RuntimeError, StopIteration, IndexError, csv.Error) as error:
         raise InputError(f"{path} is not an ARFF file that SciPy reads: {error}") from error
     if len(records) == 0:
         raise InputError(f"{path} has no rows")

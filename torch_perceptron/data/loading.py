@@ -1,6 +1,7 @@
 """From a name, a path or an object in memory to rows, and from rows to a data set."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -148,11 +149,14 @@ def read_inputs(x: Any, request: Request) -> Rows:
     if isinstance(x, str | os.PathLike):
         rows, test = read_path(Path(x), request)
         return test or rows
+    x = list(x) if isinstance(x, Iterator) else x
+    if isinstance(x, list | tuple) and x and all(isinstance(item, os.PathLike) for item in x):
+        return folders.read_files(list(map(Path, x)), request)
     if isinstance(x, Image.Image):
         return Rows(images.as_row(x, schema, "the picture")[None], None, schema)
     if hasattr(x, "to_frame") and schema.width > 1:  # one row of a data frame, with names
         x = x.to_frame().T
-    if hasattr(x, "columns"):
+    if hasattr(type(x), "columns"):
         from . import formats, tables
 
         return tables.as_rows(formats.read_frame(x), request)
@@ -167,16 +171,20 @@ def read_inputs(x: Any, request: Request) -> Rows:
 
 def _read_memory(data: Any, request: Request) -> Rows:
     pair = isinstance(data, tuple | list) and len(data) == 2
-    x, y = data if pair else (data, None)
-    if not (pair or hasattr(x, "columns")):
+    x, y = (
+        [list(part) if isinstance(part, Iterator) else part for part in data]
+        if pair
+        else (data, None)
+    )
+    if not (pair or hasattr(type(x), "columns")):
         raise InputError("the data set must be a name, a path, a data frame or (X, y)")
-    if pair and not hasattr(x, "columns") and not _are_texts(x):
+    if pair and not hasattr(type(x), "columns") and not _are_texts(x):
         _refuse_table_options(request, "label")
         return arrays.as_labelled(x, y, request, "X")
     labels = Labels.of(y, "y") if pair else None
     if labels and len(labels.codes) != len(x):
         raise InputError(f"X has {len(x):,} rows, but {len(labels.codes):,} labels")
-    if not hasattr(x, "columns"):
+    if not hasattr(type(x), "columns"):
         return Rows(Table.of_texts(x), labels, Schema(1, columns=("text",), kinds=("text",)))
     from . import formats, tables
 

@@ -87,7 +87,7 @@ def _is_smooth(images: np.ndarray) -> bool:
 @compiled
 def _any_dim(x: np.ndarray) -> bool:
     middle = max(0, x.shape[1] // 2 - 32)
-    for row in x:
+    for row in x:  # noqa: SIM110 (Numba has no generator expressions)
         if _any_bits(row[middle : middle + 64]) <= 1 and _any_bits(row) == 1:  # the first is quick
             return True
     return False

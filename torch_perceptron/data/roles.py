@@ -19,6 +19,7 @@ SURE_IDENTIFIER = re.compile(
     r"(?i:|index|idx|unnamed: ?\d+|__index_level_\d+__|(.*[ ._-])?id)|.*[a-z]I[dD]"
 )
 MAYBE_IDENTIFIER = re.compile(r"(?i)#|row|.*(id|no\.?|nr\.?|number)")
+ENDS_BY_CHANCE = re.compile(r".*[a-z](id|no)|.*[A-Z](ID|NO)")  # as in paid and casino
 DATE_CELL = re.compile(r"\d+[-/.:]\w+[-/.:]\d.*")
 WITH_UNIT = re.compile(r"[$€£¥] ?-?[\d.,]+|-?[\d.,]+ ?(\W|[^\W\d]{1,4})")
 WORD = re.compile(r"[\u0e00-\u0eff]{1,5}|[\u3040-\u9fff]{1,2}|[^\W\d]\S*")  # some have no spaces
@@ -91,7 +92,8 @@ def _identifies(cells: Cells, column: int) -> bool:
     if count < 10 or distinct < 0.9 * count:
         return False
     shuffled_counter = unique and np.ptp(values) + 1 == count
-    return bool(in_order or shuffled_counter or (maybe and count >= (30 if unique else 200)))
+    named_so = maybe and not ENDS_BY_CHANCE.fullmatch(name) and count >= (30 if unique else 200)
+    return bool(in_order or shuffled_counter or named_so)
 
 
 def _whole_numbers(cells: Cells, column: int) -> np.ndarray | None:

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from ..utils.errors import InputError
+
 
 @dataclass
 class Table:
@@ -38,7 +40,14 @@ class Table:
         """From a sequence of strings. None and NaN are empty texts."""
         import pyarrow as pa
 
-        column = pa.array(texts, pa.large_string(), from_pandas=True)
+        try:
+            column = pa.array(texts, pa.large_string(), from_pandas=True)
+        except UnicodeError:  # half of a character, as a cut-off tweet has
+            return cls.of_texts(
+                [t.encode(errors="replace") if isinstance(t, str) else t for t in texts]
+            )
+        except pa.ArrowException as error:
+            raise InputError(f"the texts must all be strings: {error}") from error
         column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
         column = column.fill_null("") if column.null_count else column
         return cls(np.empty((len(column), 0)), np.empty((len(column), 0), np.int32), (), (column,))

@@ -119,9 +119,8 @@ def _for_model(cells: Cells, schema: Schema, request: Request) -> Rows:
 
     if len(set(chosen)) < schema.width:
         numbered = header.names == list(map(str, range(header.count)))  # pandas' default is no name
-        renamed = not chosen and (
-            schema.image_shape or (schema.kinds == ("text",) and not header.names)
-        )
+        one_text = schema.kinds == ("text",) and (header.count == 1 or not header.names)
+        renamed = not chosen and (schema.image_shape or one_text)
         if header.names and schema.named and not renamed and not (numbered and not chosen):
             pairs = zip(schema.feature_names, matches, strict=True)
             lacking = [name for name, column in pairs if column is None] or schema.feature_names
@@ -210,7 +209,9 @@ def _values(cells: Cells, columns: Sequence[int], schema: Schema) -> Any:
     codes, spellings = np.empty((len(of["category"]), cells.rows), np.int32), []
     for at, column in enumerate(of["category"]):
         codes[at], found = cells.distinct(column)
-        spellings.append(["" if cell.casefold() in MISSING - {"-"} else cell for cell in found])
+        spellings.append(
+            ["" if cell.casefold() in MISSING - {"-", "none"} else cell for cell in found]
+        )
     return Table(numbers.T, codes.T, tuple(spellings), tuple(map(cells.text, of["text"])))
 
 
@@ -231,7 +232,9 @@ def _check_last_row(cells: Cells) -> None:
             sums.append(bool(values[-1] and np.isclose(values[:-1].sum(), values[-1], rtol=1e-3)))
         if sums.count(False) > 2:
             break
-    adds_up = 2 * sum(sums) > len(sums) and (sum(sums) >= 2 or not all(last.values()))
-    if called_so or (adds_up and cells.rows > 4):
+    has_gaps = not all(last.values())  # as under the label
+    no_accident = has_gaps or sum(sums) >= (2 if cells.rows >= 10 else 3)
+    adds_up = 2 * sum(sums) > len(sums) and no_accident and cells.rows > 4
+    if adds_up or (called_so and (has_gaps or any(sums) or not sums)):
         line = cells.line(cells.rows - 1)
         raise InputError(f"{cells.source}, row {line}: this looks like a row of totals; remove it")

@@ -51,7 +51,9 @@ def epoch(
         slack = 2 * rounding_bound(x_lengths, lengths, bias32, x.shape[1])
         noted = _note(rough, slack, weights, x, labels, sample_weight, rows, units, notes, rule)
         by_unit = np.argsort(notes["unit"][:noted].astype(np.uint16), kind="stable")
-        _apply(notes, by_unit, weights, correction, units, x, float(state.steps + step), rule, copies)
+        _apply(
+            notes, by_unit, weights, correction, units, x, float(state.steps + step), rule, copies
+        )
     return torch.from_numpy(np.column_stack([units["updates"], units["squared_error"]]))
 
 

@@ -55,6 +55,12 @@ class Facts:
         values, count = self._sample
         return float(self.world.mean(values.square().sum() / count)) / self.divisor**2
 
+    @cached_property
+    def row_weight(self) -> float:
+        """The mean, which scales every update."""
+        weights = self.rows.sample_weight
+        return 1.0 if weights is None else float(self.world.mean(torch.tensor(weights.mean())))
+
     @property
     def entries(self) -> float:
         """How many of a row's features are not 0."""
@@ -83,13 +89,11 @@ def fill(settings: Settings, facts: Facts) -> Settings:
     margin = settings.margin or 0
     if updates:
         margin = _two_digits(updates * (lr / batch_size * (facts.mean_square + bias_input**2)))
+        margin *= _two_digits(facts.row_weight)
     alpha = settings.alpha
     if alpha is None and settings.penalty:
-        alpha = (
-            1e-4
-            if batch_size == 1
-            else _two_digits(0.3 * math.sqrt(facts.mean_square) / facts.count)
-        )
+        pull = math.sqrt(facts.mean_square) * facts.row_weight / facts.count  # of one row
+        alpha = 1e-4 if batch_size == 1 else _two_digits(0.3 * pull)
     return replace(
         settings,
         epochs=settings.epochs or _epochs(settings, facts, large),
@@ -130,7 +134,7 @@ def _rate(settings: Settings, facts: Facts, batch_size: int) -> float:
     if settings.activation == "sigmoid":
         # A row moves its own score by lr / batch_size · |x|². A batch's noise partly cancels.
         per_row = SIGMOID_RATE / math.sqrt(min(batch_size, facts.count)) / (facts.mean_square + 1)
-        return _two_digits(per_row * batch_size)
+        return _two_digits(per_row * batch_size / facts.row_weight)
     # From zero the rate changes nothing. Random weights take whole rows to undo.
     return 1 if settings.init == "zeros" else batch_size
 

@@ -35,8 +35,8 @@ class OneHot(Transform):
         for codes, spellings in zip(table.codes.T, table.spellings, strict=True):
             first: dict[str, str] = {}
             for word in sorted(spellings[at] for at in np.flatnonzero(np.bincount(codes))):
-                # Male and male are one category; A and a, or AA and Aa, may well be two.
-                is_code = len(word) <= 2 and word.isalpha()
+                # Male and male are one category; A and a, or 3.1 and 3.10, may well be two.
+                is_code = (len(word) <= 2 and word.isalpha()) or word[-1:].isdecimal()
                 first.setdefault(word if is_code else spelling_key(word), word)
             known.append(list(first.values()))
         self.categories = torch.tensor(list(json.dumps(known).encode()), dtype=torch.uint8)
@@ -81,11 +81,16 @@ class OneHot(Transform):
         spellings, positions = vars(self).get("_last", (None, None))  # blocks share their spellings
         if spellings is not table.spellings:
             pairs = zip(table.spellings, self.known, strict=True)
-            positions = [
-                np.array(match_spellings(found, known), np.int32) for found, known in pairs
-            ]
+            positions = [_find(found, known) for found, known in pairs]
             vars(self)["_last"] = table.spellings, positions
         return positions
+
+
+def _find(found: list[str], known: list[str]) -> np.ndarray:
+    """pandas reads None as a gap, so each of the two stands in for the other."""
+    swapped = [{"": "none", "none": ""}.get(word.casefold(), word) for word in found]
+    own, other = (np.array(match_spellings(words, known), np.int32) for words in (found, swapped))
+    return np.where(own < 0, other, own)
 
 
 class Join(Transform):

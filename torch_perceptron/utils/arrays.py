@@ -54,6 +54,7 @@ def as_rows(x: Any) -> Any:
             if x.flags.carray and x.dtype.isnative
             else np.require(x, x.dtype.newbyteorder("="), "CA")
         )
+        x = x.copy() if min(x.strides) < 0 else x  # NumPy calls one reversed row contiguous
         x = torch.from_numpy(x) if x.flags.writeable else torch.from_dlpack(x)
     x = x.detach()
     if x.device.type == "mps":  # Apple's GPUs have no float64
