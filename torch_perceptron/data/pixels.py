@@ -34,7 +34,7 @@ def as_bytes(x: np.ndarray, dim_rows: bool, source: object) -> np.ndarray:
         rows = as_rows(x[part]).float()
         if not _in_range(rows).all():
             raise InputError(f"{source} must hold pixels, from 0 to 255 or from 0 to 1")
-        out[part] = rescale(rows, dim_rows).round_()
+        out[part] = rescale(rows, dim_rows).round_().numpy()
     return out
 
 

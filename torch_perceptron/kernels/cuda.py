@@ -118,7 +118,7 @@ def _epoch(
     BLOCK: tl.constexpr,
 ) -> None:
     unit = tl.program_id(0).to(tl.int64)  # rows are int64 too, so no offset wraps at 2³¹
-    column = tl.arange(0, COLUMNS // GROUP)[:, None] * GROUP + tl.arange(0, GROUP)[None, :]
+    column = tl.arange(0, COLUMNS)
     inside, own = column < features, unit * (features + 1)
     start = tl.load(weights + own + column, inside, 0)
     start_bias = tl.load(weights + own + features)
@@ -136,7 +136,7 @@ def _epoch(
     w, bias = start.to(WEIGHT), start_bias.to(WEIGHT)
     change, bias_change = tl.zeros_like(w), tl.zeros_like(bias)  # of the batch, not yet applied
     late, bias_late = tl.zeros(w.shape, SUM), tl.zeros((), SUM)  # Σ batch · change
-    peak = tl.max(tl.abs(w), 1)
+    peak = tl.abs(w)
     updates, squared_error = tl.zeros((ROWS,), tl.int32), tl.zeros((ROWS,), WEIGHT)
     done, erring = tl.zeros((), tl.int32), tl.full((), LAST, tl.int32)  # the first error's batch
     while done < count:
@@ -144,11 +144,13 @@ def _epoch(
         entry = tl.load(queue + at, at < count, 0)
         row, batch = (entry >> 1) & LAST, (entry >> 32).to(tl.int32)
         sign = (2 * (entry & 1) - 1).to(WEIGHT)
-        tile = tl.load(x + row[:, None, None] * features + column, inside, 0).to(WEIGHT)
-        score = tl.sum(tl.sum(tile * w, 2).to(SUM), 1) + bias.to(SUM) * bias_input
+        tile = tl.load(x + row[:, None] * features + column, inside, 0).to(WEIGHT)
+        groups = tl.sum(tl.reshape(tile * w, (ROWS, COLUMNS // GROUP, GROUP)), 2)
+        score = tl.sum(groups.to(SUM), 1) + bias.to(SUM) * bias_input
         if SIGMOID:
-            power = tl.minimum(-gain * score, 709.0 if SUM.is_fp64() else 88.0)  # exp stays finite
-            error = (sign + 1) / 2 - 1 / (1 + tl.exp(power))
+            power, most = -gain * score, 709.0 if SUM.is_fp64() else 88.0  # exp's range
+            output = tl.where(power > most, 0, 1 / (1 + tl.exp(tl.minimum(power, most))))
+            error = (sign + 1) / 2 - output
             loss = error * error
         else:
             error = tl.where(sign * score > margin, 0, sign)
@@ -163,11 +165,11 @@ def _epoch(
         squared_error += tl.where(live, loss, 0)
         done += taken
         if erring < LAST:
-            change += tl.sum(error[:, None, None] * tile, 0)
+            change += tl.sum(error[:, None] * tile, 0)
             bias_change += tl.sum(error) * bias_input
             if (taken < ROWS) | (done == count):  # the batch is complete
                 w, bias = w + change, bias + bias_change
-                peak = tl.maximum(peak, tl.max(tl.abs(w), 1))
+                peak = tl.maximum(peak, tl.abs(w))
                 late += erring.to(SUM) * change.to(SUM)
                 bias_late += erring.to(SUM) * bias_change.to(SUM)
                 change, bias_change = tl.zeros_like(w), tl.zeros_like(bias)

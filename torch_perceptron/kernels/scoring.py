@@ -79,11 +79,14 @@ def rounding_bound(
     x_lengths: np.ndarray, w_lengths: np.ndarray, bias: np.ndarray, features: int
 ) -> np.ndarray:
     """How far `estimate` can be off for each row; infinite outside float32's comfortable range."""
-    size = x_lengths * np.float64(w_lengths.max()) + np.float64(np.abs(bias).max())
+    longest = float(w_lengths.max())
+    if not 1e-15 < longest < 1e15:
+        return np.full(len(x_lengths), np.inf)
+    size = x_lengths * np.float64(longest) + np.float64(np.abs(bias).max())
     precision = (features + 8) * 2.0**-24
     if torch.backends.mkldnn.matmul.fp32_precision not in ("none", "ieee"):  # type: ignore[attr-defined]
         precision += 2.0**-6  # the user lets torch round the factors to bfloat16
-    in_range = (x_lengths < 1e15) & (x_lengths > 1e-15) & (1e-15 < w_lengths.max() < 1e15)
+    in_range = (x_lengths < 1e15) & (x_lengths > 1e-15)
     return np.where(in_range & (size < 1e30), precision * size, np.inf)
 
 

@@ -66,6 +66,8 @@ class World:
         return count if self.size == 1 else int(self.sum(torch.tensor(count)))
 
     def mean(self, values: Tensor) -> Tensor:
+        if self.size == 1:
+            return values
         return self.sum(values) / values.new_tensor(self.size)  # CUDA rounds `/ 3` twice
 
 
