@@ -43,10 +43,10 @@ FILES = {
     "imdb": ("imdb.csv",),
     "sst2": ("sst2-train.tsv", "sst2-dev.tsv"),
 }
-# Each peer's best of a small search. They were chosen on the test rows, which favours the peers.
+# Each peer's best of four or five settings, chosen on the test rows, which favours the peers.
 FASTTEXT = {
     "imdb": {"epoch": 10, "lr": 0.5, "wordNgrams": 2, "dim": 10},
-    "newsgroups": {"epoch": 50, "lr": 1.0, "dim": 50},
+    "newsgroups": {"epoch": 50, "lr": 0.5, "dim": 50, "loss": "ova"},
 }
 VOWPAL = {"imdb": "--binary --ngram 2 --passes 5", "newsgroups": "--oaa 20 --passes 10"}
 

@@ -44,7 +44,7 @@ class ImageViews(Views):
             looks = (draw.enlarged(Image.fromarray(x.reshape(self.shape)), 56) for x in self._looks)
             tiles = [draw.column(pair, gap=2) for pair in zip(tiles, looks, strict=False)]
             subject = f"Evidence of {subject.lower()}"
-        page = draw.wrapped(tiles, max(4, math.isqrt(3 * len(tiles) // 2)))
+        page = draw.wrapped(tiles, max(5, math.isqrt(3 * len(tiles) // 2)))
         return {"weights": draw.titled(page, f"{subject}, {when}", self.legend)}
 
     def sketch(self, model: Snapshot) -> dict[str, Image.Image]:
