@@ -42,6 +42,24 @@ def drawings(folder: Path, count: int = 1000) -> None:
         row(kind, f"{np.mean([model.predict(file)[0] for file in files] == labels):.1%}")
 
 
+def confidence() -> None:
+    def report(title: str, x: Any, y: np.ndarray, test_x: Any, test_y: np.ndarray) -> None:
+        model = train((x, y), holdout=0).model
+        claims, right = model.predict_proba(test_x).max(1), model.predict(test_x) == test_y
+        sure = right[claims >= 0.99]
+        share = f"{sure.mean():.1%}" if len(sure) else ""
+        row(title, f"{right.mean():.1%}", f"{np.median(claims):.2f}", f"{len(sure):,}", share)
+
+    header("training rows", "accuracy", "median claim", "of 10,000, claim 0.99", "right of those")
+    x, y, *test = arrays()
+    for count in (1000, 60_000):
+        report(f"MNIST, {count:,}", x[:count], y[:count], *test)
+    random, y = np.random.default_rng(0), np.arange(10_500) % 2
+    noise, direction = random.normal(size=(10_500, 384)), random.normal(size=384)
+    for title, x in (("two clouds", noise + 0.2 * y[:, None] * direction), ("pure noise", noise)):
+        report(f"500 × 384, {title}", x[:500], y[:500], x[500:], y[500:])
+
+
 if __name__ == "__main__":
     print(machine())
     header("task", "mean", "range", "epochs")
@@ -62,3 +80,4 @@ if __name__ == "__main__":
         for title, name in (("MNIST", "mnist"), ("Fashion-MNIST", "fashion-mnist")):
             over_seeds(f"{title}, association", name, association=True)
         drawings(Path(folder))
+    confidence()
