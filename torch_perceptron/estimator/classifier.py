@@ -237,7 +237,7 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
     @property
     def module_(self) -> Perceptron:
         """A new float64 `nn.Module` with the learnt weights."""
-        return cast(Perceptron, self._snapshot().head())
+        return cast(Perceptron, deepcopy(self._snapshot()).head())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file, which `load`, `predict` and `export` open. It is no pickle."""
@@ -250,7 +250,7 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
         classes = [
             c if isinstance(c, bool | int | float) else str(c) for c in self.classes_.tolist()
         ]
-        Classifier(classes, schema, Chain(), model).save(path)
+        Classifier(classes, schema, Chain(), deepcopy(model)).save(path)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_progress")

@@ -16,6 +16,7 @@ from .simd import LANES
 AT_ONCE = 2**25  # values; a block may need converting to float64
 DIGITS, BASE = 3, 2.0**15  # as three int16 digits, weights keep 44 bits of the unit's largest
 ROWS_TO_REPAY_DIGITS = 32
+MOST_AS_DIGITS = 2**14  # weights for each row: splitting more costs more than it saves
 ROWS_TO_REPAY_ESTIMATES = 256
 UNITS_TO_REPAY_BLAS = 32
 WORTH_ONEDNN = 2**23  # multiplications
@@ -33,11 +34,12 @@ def scores(x: Array, weight: Array) -> np.ndarray:
     if count > (size := max(1, AT_ONCE // x.shape[1])):
         return np.concatenate([scores(x[part], w) for part in slices(count, size)])
     tensor = as_rows(x)
-    many = min(len(w), count) >= UNITS_TO_REPAY_BLAS and tensor.dtype != torch.uint8
+    as_digits = tensor.dtype == torch.uint8 and w.size <= MOST_AS_DIGITS * count
+    many = min(len(w), count) >= UNITS_TO_REPAY_BLAS and not as_digits
     if not tensor.is_cpu or many or not is_worth_compiling(count * w.size, _scores):
         return (tensor.double() @ as_rows(w).to(tensor.device).T).cpu().numpy()
     rows = tensor.numpy()
-    if rows.dtype == np.uint8 and count >= ROWS_TO_REPAY_DIGITS:
+    if as_digits and count >= ROWS_TO_REPAY_DIGITS:
         return _on_all_cores(rows, *_as_digits(w, DIGITS))  # int16 products beat float64 ones
     return _on_all_cores(rows, w, np.ones((len(w), 1)))
 
@@ -170,7 +172,7 @@ def _split_digits(
         for place in range(places):
             worth[unit, place] = value = value / BASE
             for j in range(len(rest)):
-                whole = np.rint(rest[j] / value)
+                whole = np.rint(rest[j] * (1 / value))  # a power of two
                 digits[unit * places + place, j] = whole
                 rest[j] -= whole * value
 

@@ -48,9 +48,10 @@ def _cross_fitted(trainer: Trainer, model: Snapshot, most: int) -> tuple[Tensor,
         stand_in = trainer.again(seen, epochs=epochs).run()
         # The two differ in scale, which shows on rows that both have learnt.
         both = seen.sample(500)
-        ours, theirs = (_size(_logits(head, both)) for head in (model, stand_in))
+        ours, theirs = _size(_logits(model, both)), _size(_logits(stand_in, both))
         logits.append(_logits(stand_in, unseen) * (ours / theirs))
         labels.append(unseen.labels)
+        del stand_in  # before the next one is trained
     return torch.cat(logits), np.concatenate(labels)
 
 

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import torch
 from PIL import Image
 
 from ..pipeline.experiment import Experiment
@@ -94,7 +95,8 @@ class Views:
         if self.class_map.units == 1:
             return [" vs ".join(self.classes)], values
         if self.class_map.paired:
-            values = np.einsum("cu,u...->c...", self.class_map.signs[:MOST_PANELS], values)
+            signs = torch.from_numpy(self.class_map.signs[:MOST_PANELS]).double()
+            values = (signs @ torch.from_numpy(values)).numpy()
         return self.classes[:MOST_PANELS], values[:MOST_PANELS]
 
     @property

@@ -172,7 +172,7 @@ class Learner:
         flawed = self.world.sum(torch.stack(stats).sum(0))[:, 0].cpu() > 0
         mean = trial.weights.cpu().div_(extended.steps)  # the trial changed only the flawed units
         flawed |= flawed.any() & self.rule.joint  # competing units stand or fall together
-        mean[flawed] = self.state.weights.cpu()[flawed]
+        torch.where(flawed[:, None], self.state.weights.cpu(), mean, out=mean)
         return self._read_out(mean.numpy())
 
     def _learn(self, examples: Examples, order: Tensor) -> Tensor:

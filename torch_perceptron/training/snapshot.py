@@ -32,12 +32,10 @@ class Snapshot:
         return max(1, SCORES_AT_ONCE // self.class_map.units)
 
     def head(self) -> nn.Module:
-        """A new float64 module with these weights."""
+        """A float64 module over these weights, which it shares."""
         with torch.device("meta"):
             head = self._empty_head()
-        weights = {
-            name: torch.from_numpy(np.array(v, order="K")) for name, v in self.parameters.items()
-        }
+        weights = {name: torch.from_numpy(values) for name, values in self.parameters.items()}
         head.load_state_dict(weights, assign=True)
         return head.double()
 
