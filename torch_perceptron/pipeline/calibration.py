@@ -16,7 +16,7 @@ from ..training.snapshot import Snapshot
 from ..training.trainer import Trainer
 
 HELD_ROWS, MOST_SCORES = 2000, 2_000_000  # plenty for one number
-FOLDS = 4
+FOLDS, MOST_EPOCHS = 4, 40
 SURE = 0.99  # answers that claim this much are checked on their own
 CAUTION = 1.0  # standard errors
 FULL_WORK = 200_000  # rows × epochs: past this, a stand-in gets fewer epochs than the model had
@@ -38,7 +38,7 @@ def _cross_fitted(trainer: Trainer, model: Snapshot, most: int) -> tuple[Tensor,
     size = min(most, math.ceil(len(rows) / FOLDS))
     if len(rows) * epochs > FULL_WORK // 2:
         epochs = max(1, epochs // (10 if trainer.settings.model == "mlp" else 5))
-    logits, labels = [], []
+    epochs, logits, labels = min(epochs, MOST_EPOCHS), [], []
     for start in range(0, min(len(rows), most // 4), size):
         held = np.zeros(len(rows), bool)
         held[shuffled[start : start + size]] = True

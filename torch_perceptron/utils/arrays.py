@@ -48,13 +48,10 @@ def as_rows(x: Any) -> Any:
     if isinstance(x, np.ndarray):
         if x.itemsize > 8:
             x = x.astype(np.float64)
-        # Unlike from_numpy, DLPack shares a read-only array without a warning.
-        x = (
-            x
-            if x.flags.carray and x.dtype.isnative
-            else np.require(x, x.dtype.newbyteorder("="), "CA")
-        )
+        if not (x.flags.carray and x.dtype.isnative):
+            x = np.require(x, x.dtype.newbyteorder("="), ["C", "A"])
         x = x.copy() if min(x.strides) < 0 else x  # NumPy calls one reversed row contiguous
+        # Unlike from_numpy, DLPack shares a read-only array without a warning.
         x = torch.from_numpy(x) if x.flags.writeable else torch.from_dlpack(x)
     x = x.detach()
     if x.device.type == "mps":  # Apple's GPUs have no float64
