@@ -178,7 +178,8 @@ def test_float32_sums_agree_to_their_rounding(backend, sigmoid, start):
 def test_fractions_agree(backend, sigmoid, batch_size):
     x, labels, *_ = random_examples(30, 19, 3, dtype=torch.float32)
     how = Rule(batch_size, sigmoid=sigmoid, gain=0.1)
-    problem = (Examples(x.double() / 99, labels), ClassMap(3, "ovr").signs, how)
+    x = x.double() if sigmoid and "triton" in backend else x  # it would sum float32 in float32
+    problem = (Examples(x / 99, labels), ClassMap(3, "ovr").signs, how)
     assert_same(backend, *problem, start=0.3, epochs=1, tolerance=1e-9)
 
 

@@ -156,7 +156,7 @@ def read_inputs(x: Any, request: Request) -> Rows:
         return Rows(images.as_row(x, schema, "the picture")[None], None, schema)
     if hasattr(x, "to_frame") and schema.width > 1:  # one row of a data frame, with names
         x = x.to_frame().T
-    if hasattr(type(x), "columns"):
+    if _is_frame(x):
         from . import formats, tables
 
         return tables.as_rows(formats.read_frame(x), request)
@@ -176,19 +176,23 @@ def _read_memory(data: Any, request: Request) -> Rows:
         if pair
         else (data, None)
     )
-    if not (pair or hasattr(type(x), "columns")):
+    if not (pair or _is_frame(x)):
         raise InputError("the data set must be a name, a path, a data frame or (X, y)")
-    if pair and not hasattr(type(x), "columns") and not _are_texts(x):
+    if pair and not _is_frame(x) and not _are_texts(x):
         _refuse_table_options(request, "label")
         return arrays.as_labelled(x, y, request, "X")
     labels = Labels.of(y, "y") if pair else None
     if labels and len(labels.codes) != len(x):
         raise InputError(f"X has {len(x):,} rows, but {len(labels.codes):,} labels")
-    if not hasattr(type(x), "columns"):
+    if not _is_frame(x):
         return Rows(Table.of_texts(x), labels, Schema(1, columns=("text",), kinds=("text",)))
     from . import formats, tables
 
     return tables.as_rows(formats.read_frame(x), request, labels)
+
+
+def _is_frame(x: Any) -> bool:
+    return hasattr(type(x), "columns")  # asking a lazy frame itself would make it work them out
 
 
 def _are_texts(x: Any) -> bool:

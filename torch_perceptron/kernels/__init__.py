@@ -110,13 +110,9 @@ def equals_the_rule(epoch: Callable[..., Tensor], job: Job) -> bool:
         rows = order.to(device)
         weight = (rows % 3).double() if job.weighted else None
         examples = Examples(values.to(device, job.dtype), rows % 2, weight, job.fractional)
-        both = rows.new_zeros(2, 1, job.features + 1, dtype=torch.float64)
-        run(
-            examples,
-            rows,
-            signs.to(device),
-            State(both[0], both[1] if job.averaged else None),
-            rule,
-        )
-        results.append(both.cpu())
+        # Two allocations, as in a real job: Triton compiles anew for a pointer that is not aligned.
+        weights, correction = (rows.new_zeros(1, job.features + 1).double() for _ in range(2))
+        state = State(weights, correction if job.averaged else None)
+        run(examples, rows, signs.to(device), state, rule)
+        results.append(torch.cat([weights, correction]).cpu())
     return torch.allclose(results[0], results[1], rtol=0, atol=1e-3 if rule.sigmoid else 0)

@@ -12,7 +12,7 @@ from ..kernels.devices import choose_device
 from ..settings import Options, Settings
 from ..training.distributed import ALONE, World
 from ..training.loader import Loader
-from ..training.order import permutation
+from ..training.order import TOY_ROWS, permutation
 from ..training.snapshot import Snapshot
 from ..training.trainer import Trainer
 from ..transforms import Association, Chain, Impute, Join, OneHot, Radial, Standardize, Tfidf
@@ -23,7 +23,7 @@ from . import metrics, placement
 from .calibration import temperature
 from .classifier import Classifier
 
-TOY_ROWS, TOY_WIDTH, TOY_EPOCHS = 200, 16, 1000
+TOY_WIDTH, TOY_EPOCHS = 16, 1000
 
 
 class Experiment:

@@ -17,7 +17,6 @@ from . import drawing as draw
 
 MOST_PANELS = 60
 HIDDEN_SHOWN = 20
-MOST_NAMED = 60  # classes; no picture names more
 LONGEST_NAME = 12  # characters that fit a tile
 
 Figures = dict[str, Callable[[], Image.Image]]
@@ -31,7 +30,7 @@ class Views:
         self.experiment, self.schema = experiment, experiment.dataset.schema
         self.class_map, self.settings = experiment.trainer.class_map, experiment.trainer.settings
         self.key: dict[str, str] = {}  # what the numbers in the pictures stand for
-        names = experiment.dataset.classes[:MOST_NAMED]
+        names = experiment.dataset.classes[:MOST_PANELS]
         longest = LONGEST_NAME * (2 if len(names) == 2 else 1)
         self._numbered = any(len(str(name)) > longest for name in names)
         self.classes = [self.name_of(index) for index in range(len(names))]
