@@ -77,7 +77,10 @@ def encoded_labels(y: Any, rows: int, classes: np.ndarray | None) -> tuple[np.nd
     if y is None:
         raise InputError("PerceptronClassifier requires y to be passed, but the target y is None")
     y = as_labels(y)
-    if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "biuU"):
+    plain = type(y) is np.ndarray and y.shape == (rows,)
+    if plain and classes is None and (counted := _counted(y)):
+        return counted
+    if not (plain and y.dtype.kind in "biuU"):
         try:
             y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
             check_classification_targets(y)
@@ -87,9 +90,6 @@ def encoded_labels(y: Any, rows: int, classes: np.ndarray | None) -> tuple[np.nd
             ) from error
     if len(y) != rows:
         raise InputError(f"X and y have inconsistent numbers of samples: {rows} and {len(y)}")
-    if classes is None and y.dtype.kind == "i" and y.min() >= 0 and y.max() < len(y):
-        present = np.bincount(y) > 0  # counting is ten times as fast as sorting
-        return np.flatnonzero(present).astype(y.dtype), (np.cumsum(present) - 1)[y]
     if classes is None:
         classes = np.unique(y)
     elif not (known := np.isin(y, classes)).all():
@@ -97,6 +97,20 @@ def encoded_labels(y: Any, rows: int, classes: np.ndarray | None) -> tuple[np.nd
             f"y has the label {y[~known][0]!r}, which is not among the classes {classes}"
         )
     return classes, np.searchsorted(classes, y)
+
+
+def _counted(y: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """Whole numbers that lie close together are counted, which is ten times as fast as sorting."""
+    if y.dtype.kind not in "iuf" or not -len(y) < float(y.min()) <= float(y.max()) < len(y):
+        return None
+    whole = y.astype(np.int64)
+    if (whole != y).any():
+        return None
+    lowest = whole.min()
+    present = np.bincount(whole - lowest) > 0
+    return (np.flatnonzero(present) + lowest).astype(y.dtype), (present.cumsum() - 1)[
+        whole - lowest
+    ]
 
 
 def row_weights(

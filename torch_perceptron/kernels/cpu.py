@@ -22,7 +22,7 @@ from .jit import compiled, inlined, parallel_for
 from .rows import add_row, announce_row, as_by_feature, for_kernel, score_row
 from .simd import LANES
 
-BYTES_AHEAD = 8192  # shuffled rows come from far away: ask for them this early
+BYTES_AHEAD = 2**14  # shuffled rows come from far away: ask for them this early
 
 # What a unit keeps track of during an epoch, side by side in one cache line.
 UNIT = np.dtype(
@@ -71,7 +71,9 @@ def epoch(
             places,
             (wanted, wanted_count),
             wanted_sign,
-            None if wanted_sign is not None else True,
+            wanted_sign is None or None,
+            count == 1 or None,
+            rule.sigmoid or None,
             rule,
             float(state.steps),
             ahead,
@@ -104,7 +106,9 @@ def _epoch(
     order: np.ndarray,
     wanted_units: tuple[np.ndarray, np.ndarray],  # each class's units, and how many
     wanted_sign: np.ndarray | None,
-    joint: bool | None,
+    joint: bool | None,  # these three are True or None, so that each has a version of its own
+    lone: bool | None,
+    sigmoid: bool | None,
     rule: Rule,
     first_step: float,
     ahead: int,
@@ -134,21 +138,23 @@ def _epoch(
         later = queue[min(at + np.uint64(ahead), last)].row
         announce_row(x, queue[min(at + np.uint64(2 * ahead), last)].row)
         mine = wanted[label] if joint is None else wanted[0]
-        score_row(w, mine, wanted_count[label], x, row, later, scores)
+        count = wanted_count[label] if lone is None else 1
+        score_row(w, mine, count, x, row, later, scores)
         weight = 1.0
         if sample_weight is not None:
             weight = sample_weight[row]
-        for k in range(wanted_count[label]):
-            unit = units[mine[k]]
+        for k in range(count):
+            index = mine[k] if lone is None else np.uint64(0)
+            unit = units[index]
             score = scores[k] + unit.bias_term
             if bytes_form is not None:  # noqa: SIM102 (Numba prunes only a plain test)
                 if unit.carried:
-                    score += narrow.carried_score(bytes_form, mine[k], x, row)
+                    score += narrow.carried_score(bytes_form, index, x, row)
             if wanted_sign is None:
                 scores[k] = score
                 continue
             sign, error = float(wanted_sign[label, k]), 0.0
-            if rule.sigmoid:
+            if sigmoid is not None:
                 error = (sign + 1) / 2 - 1 / (1 + math.exp(-rule.gain * score))
                 unit.squared_error += error * error
             elif not sign * score > rule.margin:
@@ -156,7 +162,7 @@ def _epoch(
                 unit.squared_error += not sign * score > 0
             if error * weight != 0:
                 note = notes[noted]
-                note.unit, note.row, note.error = mine[k], row, error * weight
+                note.unit, note.row, note.error = index, row, error * weight
                 noted += 1
         if joint is not None:
             rival = 1 if label == 0 else 0

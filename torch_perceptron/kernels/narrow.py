@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..utils.arrays import aligned_zeros
 from .jit import compiled, inlined
 from .simd import dots
 
@@ -17,7 +18,7 @@ CARRY = 32768
 
 def narrowed(weights: np.ndarray, rows: int) -> np.ndarray | None:
     """None unless the weights are whole, and `rows` more updates will fit."""
-    form = np.empty((2 * len(weights), weights.shape[1] - 1), np.int16)
+    form = aligned_zeros(2 * len(weights), weights.shape[1] - 1, np.int16)
     return form if _fill(weights, rows, form) else None
 
 
@@ -25,13 +26,13 @@ def narrowed(weights: np.ndarray, rows: int) -> np.ndarray | None:
 def _fill(weights: np.ndarray, rows: int, form: np.ndarray) -> bool:
     for unit in range(len(weights)):
         fits, small = True, True
-        for j in range(form.shape[1]):
+        for j in range(weights.shape[1] - 1):
             w = weights[unit, j]
             fits &= (w == np.rint(w)) & (abs(w) + 255 * rows <= ROOMY * CARRY)
             small &= abs(w) <= ROOMY
         if not fits:
             return False
-        for j in range(form.shape[1]):
+        for j in range(weights.shape[1] - 1):
             high = 0.0 if small else np.rint(weights[unit, j] / CARRY)
             form[unit, j], form[len(weights) + unit, j] = weights[unit, j] - CARRY * high, high
     return True
@@ -40,7 +41,7 @@ def _fill(weights: np.ndarray, rows: int, form: np.ndarray) -> bool:
 @compiled
 def widen(form: np.ndarray, weights: np.ndarray) -> None:
     for unit in range(len(weights)):
-        for j in range(form.shape[1]):
+        for j in range(weights.shape[1] - 1):
             weights[unit, j] = form[unit, j] + CARRY * form[len(weights) + unit, j]
 
 

@@ -12,15 +12,16 @@ from numba import types
 from numba.extending import overload
 from torch import Tensor
 
-from ..utils.arrays import is_sparse
-from .jit import INLINED
-from .simd import LANES, dots, prefetch, sparse_dot, sparse_dots
+from ..utils.arrays import aligned_zeros, is_sparse
+from .jit import INLINED, inlined
+from .simd import L1, L2, LANES, dots, prefetch, sparse_dot, sparse_dots
 
 
 class CSR(NamedTuple):
     starts: np.ndarray  # [rows + 1]
     columns: np.ndarray  # [entries]
     values: np.ndarray  # [entries]
+    line: int  # entries in a cache line
 
 
 def for_kernel(x: Any) -> np.ndarray | CSR:
@@ -28,15 +29,14 @@ def for_kernel(x: Any) -> np.ndarray | CSR:
         return x.numpy()
     # Unsigned indices spare Numba its check for negative ones.
     starts, columns = (index.view(f"u{index.itemsize}") for index in (x.indptr, x.indices))
-    return CSR(starts, columns, x.data)
+    return CSR(starts, columns, x.data, 64 // max(columns.itemsize, x.data.itemsize))
 
 
 def by_feature(units: int, features: int) -> Tensor:
     """Zeros [units, features], laid out for sparse rows: whole vectors of units, aligned."""
-    lanes = 1 if units == 1 else units + -units % LANES
-    memory = np.zeros(features * lanes + LANES)  # NumPy asks for huge pages, and torch does not
-    start = -memory.ctypes.data // 8 % LANES
-    return torch.from_numpy(memory[start : start + features * lanes].reshape(-1, lanes).T[:units])
+    if units == 1:
+        return torch.from_numpy(np.zeros((1, features)))
+    return torch.from_numpy(aligned_zeros(features, units, np.float64).T[:units])
 
 
 def as_by_feature(weights: Tensor) -> Tensor:
@@ -67,7 +67,7 @@ def _announce_row(x: Any, row: Any) -> Any:
         pass
 
     def sparse(x: Any, row: Any) -> None:
-        prefetch(x.starts, row)
+        prefetch(x.starts, row, L1)
 
     return dense if isinstance(x, types.Array) else sparse
 
@@ -87,13 +87,7 @@ def _score_row(w: Any, units: Any, count: Any, x: Any, row: Any, later: Any, out
 
     def sparse(w: Any, units: Any, count: Any, x: Any, row: Any, later: Any, out: Any) -> None:
         start, stop = x.starts[row], x.starts[row + np.uint64(1)]
-        ahead, end = np.int64(x.starts[later]), np.int64(x.starts[later + np.uint64(1)])
-        for entry in (ahead, ahead + 15, end - 1):
-            prefetch(x.columns, entry)
-            prefetch(x.values, entry)
-        for further in range(ahead + 31, end, 16):
-            prefetch(x.columns, further)
-            prefetch(x.values, further)
+        _prefetch_entries(x, np.int64(x.starts[later]), np.int64(x.starts[later + np.uint64(1)]))
         if w.strides[1] == 8:  # a lone unit
             out[0] = sparse_dot(w, x, start, stop)
             return
@@ -122,3 +116,16 @@ def _add_row(w: Any, unit: Any, amount: Any, x: Any, row: Any) -> Any:
             w[unit, x.columns[entry]] += amount * x.values[entry]
 
     return dense if isinstance(x, types.Array) else sparse
+
+
+@inlined
+def _prefetch_entries(x: CSR, entry: int, stop: int) -> None:
+    if stop - entry <= 2 * x.line:
+        for near in (entry, entry + x.line, stop):
+            prefetch(x.columns, near, L1)
+            prefetch(x.values, near, L1)
+        return
+    while entry < stop + x.line:
+        prefetch(x.columns, entry, L2)
+        prefetch(x.values, entry, L2)
+        entry += x.line

@@ -12,8 +12,10 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 LANES = 8  # partial sums per unit
-# An int32 lane takes two products of at most 32767 · 255 per pass, so 128 passes cannot overflow.
+# Each of LANES int32 sums takes two products of at most 32767 · 255 per pass: 128 passes fit.
 SAFE_PASSES = 128
+# LLVM's numbers for the caches. Long rows are fetched into L2, which can await more lines at once.
+L1, L2 = 3, 2
 INT32, DOUBLES = ir.IntType(32), ir.VectorType(ir.DoubleType(), LANES)
 
 
@@ -22,10 +24,10 @@ def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
 
 
-def _prefetch(builder: Any, pointer: Any) -> None:
-    for_reading, keep_close, is_data = INT32(0), INT32(3), INT32(1)
+def _prefetch(builder: Any, pointer: Any, cache: int) -> None:
+    for_reading, is_data = INT32(0), INT32(1)
     address = builder.bitcast(pointer, cgutils.voidptr_t)
-    _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, for_reading, keep_close, is_data)
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, for_reading, INT32(cache), is_data)
 
 
 def _load(builder: Any, pointer: Any, vector: Any, mask: Any = None) -> Any:
@@ -49,11 +51,16 @@ def _pick(builder: Any, vector: Any, lanes: slice) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(INT32, len(chosen))(chosen))
 
 
-def _sum_lanes(builder: Any, vector: Any) -> Any:
-    while half := vector.type.count // 2:
+def _fold(builder: Any, vector: Any, lanes: int) -> Any:
+    """Add a vector's halves until `lanes` are left."""
+    while (half := vector.type.count // 2) >= lanes:
         low, high = (_pick(builder, vector, part) for part in (slice(half), slice(half, None)))
-        vector = builder.fadd(low, high)
-    return builder.extract_element(vector, INT32(0))
+        vector = (builder.add if vector.type.element == INT32 else builder.fadd)(low, high)
+    return vector
+
+
+def _sum_lanes(builder: Any, vector: Any) -> Any:
+    return builder.extract_element(_fold(builder, vector, 1), INT32(0))
 
 
 def _multiply_add(builder: Any, w: Any, inputs: Any, sums: Any) -> Any:
@@ -74,8 +81,9 @@ def dots(_: Any, weights: Any, units: Any, x: Any, row: Any, next_row: Any) -> A
     narrow = weights.dtype == types.int16
     width = 2 * LANES if narrow else LANES
     line = 64 // (x.dtype.bitwidth // 8)  # columns in a cache line
-    operands = ir.VectorType(INT32, width) if narrow else DOUBLES
-    partial = ir.VectorType(INT32, LANES) if narrow else DOUBLES
+    # Whole numbers may be summed in any order: more lanes wait less for each other's sums.
+    stride = width if not narrow else line if units.count == 1 else line // 2
+    partial = ir.VectorType(INT32, stride // 2) if narrow else DOUBLES
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         w_array = context.make_array(weights)(context, builder, args[0])
@@ -87,18 +95,25 @@ def dots(_: Any, weights: Any, units: Any, x: Any, row: Any, next_row: Any) -> A
         def address(kind: Any, array: Any, row: Any, column: Any) -> Any:
             return cgutils.get_item_pointer(context, builder, kind, array, [row, column])
 
-        def load(kind: Any, array: Any, row: Any, column: Any, mask: Any) -> Any:
-            vector = ir.VectorType(context.get_data_type(kind.dtype), width)
+        def load(kind: Any, array: Any, row: Any, column: Any, count: int, mask: Any) -> Any:
+            vector = ir.VectorType(context.get_data_type(kind.dtype), count)
             values = _load(builder, address(kind, array, row, column), vector, mask)
+            operands = ir.VectorType(INT32, stride) if narrow else DOUBLES
+            if count < stride:  # padded with zeros
+                lanes = ir.VectorType(INT32, stride)([min(lane, count) for lane in range(stride)])
+                values = builder.shuffle_vector(values, vector(None), lanes)
             if kind.dtype == types.uint8:
                 return (builder.zext if narrow else builder.uitofp)(values, operands)
             return (builder.sext if narrow else builder.fpext)(values, operands)
 
-        def add_columns(column: Any, mask: Any = None) -> None:
-            inputs = load(x, x_array, args[3], column, mask)
+        def add_columns(column: Any, count: int, mask: Any = None) -> None:
+            inputs = load(x, x_array, args[3], column, count, mask)
             for unit, slot in zip(chosen, partials, strict=True):
-                w = load(weights, w_array, unit, column, mask)
+                w = load(weights, w_array, unit, column, count, mask)
                 builder.store(_multiply_add(builder, w, inputs, builder.load(slot)), slot)
+
+        def prefetch_next(column: Any, cache: int) -> None:
+            _prefetch(builder, address(x, x_array, args[4], column), cache)
 
         partials = [cgutils.alloca_once_value(builder, partial(None)) for _ in chosen]
         totals = [cgutils.alloca_once_value(builder, DOUBLES(None)) for _ in chosen]
@@ -107,21 +122,25 @@ def dots(_: Any, weights: Any, units: Any, x: Any, row: Any, next_row: Any) -> A
         in_vectors = builder.sub(features, left_over)
         in_lines = builder.and_(features, index(-line))
         with builder.if_then(cgutils.is_true(builder, left_over)):
-            add_columns(in_vectors, _first_lanes(builder, left_over, width))
+            add_columns(in_vectors, width, _first_lanes(builder, left_over, width))
         with cgutils.for_range_slice(builder, in_lines, in_vectors, index(width)) as (column, _):
-            add_columns(column)
-        for column in (in_lines, builder.sub(features, index(1))):
-            _prefetch(builder, address(x, x_array, args[4], column))
+            add_columns(column, width)
+        with builder.if_else(builder.icmp_signed("<", in_lines, index(3 * line))) as sides:
+            for side, cache in zip(sides, (L1, L2), strict=True):
+                with side:
+                    for column in (index(0), builder.sub(features, index(1))):
+                        prefetch_next(column, cache)
 
         span = index(SAFE_PASSES * width - line)
         with cgutils.for_range_slice(builder, index(0), features, span) as (start, _):
             stop = _call(builder, "llvm.smin.i64", index, builder.add(start, span), in_lines)
             with cgutils.for_range_slice(builder, start, stop, index(line)) as (column, _):
-                _prefetch(builder, address(x, x_array, args[4], column))
-                for offset in range(0, line, width):
-                    add_columns(builder.add(column, index(offset)))
+                prefetch_next(builder.add(column, index(line)), L2)
+                for offset in range(0, line, stride):
+                    add_columns(builder.add(column, index(offset)), stride)
             for slot, total in zip(partials, totals, strict=True):
-                sums = builder.sitofp(builder.load(slot), DOUBLES) if narrow else builder.load(slot)
+                sums = _fold(builder, builder.load(slot), LANES)
+                sums = builder.sitofp(sums, DOUBLES) if narrow else sums
                 builder.store(builder.fadd(builder.load(total), sums), total)
                 builder.store(partial(None), slot)
         results = [_sum_lanes(builder, builder.load(total)) for total in totals]
@@ -201,10 +220,10 @@ def sparse_dots(_: Any, weights: Any, firsts: Any, x: Any, start: Any, stop: Any
     return types.void(weights, firsts, x, types.intp, types.intp, out), generate
 
 
-@intrinsic
-def prefetch(_: Any, array: Any, index: Any) -> Any:
+@intrinsic(prefer_literal=True)
+def prefetch(_: Any, array: Any, index: Any, cache: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        view = context.make_array(array)(context, builder, args[0])
-        _prefetch(builder, cgutils.get_item_pointer(context, builder, array, view, [args[1]]))
+        data = context.make_array(array)(context, builder, args[0]).data
+        _prefetch(builder, builder.gep(data, [args[1]]), cache.literal_value)
 
-    return types.void(array, types.intp), generate
+    return types.void(array, types.intp, cache), generate

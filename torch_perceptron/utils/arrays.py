@@ -122,3 +122,12 @@ def slices(count: int, size: int) -> list[slice]:
     """Consecutive slices of `size` items, and at least one, that cover `count` items."""
     size = max(1, size)
     return [slice(start, start + size) for start in range(0, count, size)]
+
+
+def aligned_zeros(rows: int, columns: int, dtype: type) -> np.ndarray:
+    """Each row is padded to whole cache lines, and begins one, so no vector straddles two."""
+    line = 64 // np.dtype(dtype).itemsize
+    size = rows * (columns + -columns % line)
+    memory = np.zeros(size + line, dtype)  # NumPy asks for huge pages, and torch does not
+    start = -memory.ctypes.data // memory.itemsize % line
+    return memory[start : start + size].reshape(rows, -1)
