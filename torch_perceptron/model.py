@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from .rule import Batch, Rule, error
 from .settings import Activation, Init, Settings
+from .utils.errors import SettingError
 from .utils.errors import InputError
 
 
@@ -82,6 +83,8 @@ class Perceptron(nn.Module):
     ) -> None:
         super().__init__()
         Settings(activation=activation, init=init).check()
+        if init == "lda":  # type: ignore[comparison-overlap]
+            raise SettingError("init", "lda needs training rows, which a module does not have")
         self.activation = activation
         weight = torch.zeros(units, in_features, dtype=dtype)
         if init == "uniform":

@@ -15,6 +15,7 @@ from .utils.errors import SettingError
 
 Activation = Literal["step", "sigmoid"]
 Init = Literal["zeros", "uniform", "normal"]
+Start = Literal[Init, "lda"]
 Scheme = Literal["ovo", "ovr", "joint"]
 PenaltyKind = Literal["l1", "l2", "elasticnet"]
 Update = Literal["manual", "straight-through"]
@@ -109,8 +110,8 @@ class Settings(Group):
     """The size of the association layer for images."""
     activation: Activation = "step"
     """What turns a score into an output."""
-    init: Init = "zeros"
-    """Initial weights: zero, uniform in [0, 1), or normal with deviation 0.01."""
+    init: Start | None = None
+    """Zero, uniform in [0, 1), normal (0.01) or Fisher's discriminant. None: zero, mostly."""
     weights: tuple[float, ...] | None = None
     """Initial weights by hand: one per feature, then the bias if it is not 0."""
     bias: On = True
@@ -181,7 +182,7 @@ class Settings(Group):
             raise SettingError("multiclass", "joint does not apply to sigmoid units")
         if self.margin and self.activation == "sigmoid":
             raise SettingError("margin", "does not apply to a sigmoid unit")
-        if self.weights is not None and self.init != "zeros":
+        if self.weights is not None and self.init not in (None, "zeros"):
             raise SettingError("weights", f"cannot be combined with {self.init} initial weights")
         if not all(map(math.isfinite, self.weights or ())):
             raise SettingError("weights", "must be finite numbers")
@@ -274,7 +275,7 @@ PERCEPTRON_ONLY = (
 _CHOICES = {
     "model": ("perceptron", "mlp"),
     "activation": get_args(Activation),
-    "init": get_args(Init),
+    "init": (None, *get_args(Start)),
     "multiclass": (None, *get_args(Scheme)),
     "penalty": (None, *get_args(PenaltyKind)),
     "class_weight": (None, "balanced"),

@@ -15,7 +15,7 @@ from torch import Tensor
 from ..kernels.devices import choose_device
 from ..kernels.jit import at_most_threads, safe_after_fork
 from ..model import Perceptron
-from ..settings import Activation, Backend, Init, PenaltyKind, Scheme, Update
+from ..settings import Activation, Backend, PenaltyKind, Scheme, Start, Update
 from ..training.learner import Learner
 from ..training.loader import Loader
 from ..training.multiclass import ClassMap
@@ -73,7 +73,9 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
         The constant input whose weight is the intercept. None: 1, or less beside short rows.
     shuffle : bool, default True
     random_state : int, RandomState or None, default 0
-    activation, init, update : str, default "step", "zeros", "manual"
+    init : "zeros", "uniform", "normal" or "lda", default None
+        None: Fisher's discriminant for embeddings in more than 30 classes, and else zeros.
+    activation, update : str, default "step", "manual"
         As on the command line.
     class_weight : "balanced" or dict, default None
     early_stopping : bool, default False
@@ -131,7 +133,7 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
         shuffle: bool = True,
         random_state: Any = 0,
         activation: Activation = "step",
-        init: Init = "zeros",
+        init: Start | None = None,
         update: Update = "manual",
         class_weight: Any = None,
         early_stopping: bool = False,
@@ -286,7 +288,9 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
         stream: bool = False,
     ) -> list[Epoch]:
         before = self._progress if resuming else None
-        settings = parameters.as_settings(self, before.fixed if before else {}, stream)
+        has_weights = before or any(given is not None for given in start)
+        fixed = (before.fixed if before else {}) | ({"init": "zeros"} if has_weights else {})
+        settings = parameters.as_settings(self, fixed, stream)
         scaler = deepcopy(before.scaler) if before else parameters.new_scaler(self, rows)
         if scaler and before:
             scaler.frozen = not stream and len(rows) <= before.rows_seen

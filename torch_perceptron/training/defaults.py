@@ -10,7 +10,8 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from ..settings import Scheme, Settings
+from ..settings import Scheme, Settings, Start
+from ..utils.errors import SettingError
 from .distributed import World
 from .loader import Loader
 
@@ -20,6 +21,8 @@ SIGMOID_RATE = 8.0
 ASSOCIATION_EPOCHS = 30
 ASSOCIATION_MARGIN = 0.3  # margins are counted in what one update adds to a typical row's score
 RADIAL_MARGIN = 0.5
+MOST_LDA_FEATURES, MOST_KURTOSIS = 2048, 30
+UPDATES_PER_NAT = 1.5  # how firmly the rule holds to the discriminant that it starts from
 LEAST_MARGIN, MOST_MARGIN = 2.0, 16.0
 
 
@@ -32,6 +35,7 @@ class Facts:
     divisor: float
     world: World
     rows_before: int = 0  # of a stream
+    partial: bool = False  # more rows will come
 
     @cached_property
     def count(self) -> int:
@@ -67,6 +71,15 @@ class Facts:
         values, count = self._sample
         return float(self.world.mean(values.count_nonzero().double() / count))
 
+    @property
+    def bell_shaped(self) -> bool:
+        """Are the features mostly measurements, as in embeddings, and not rare marks or counts?"""
+        values, _ = self._sample
+        squares = (values - values.mean(0)).square_()
+        kurtosis = (squares.square().mean(0) / squares.mean(0).square()).nan_to_num(math.inf)
+        fits = kurtosis.median() < MOST_KURTOSIS and (values != values.round()).any()
+        return self.world.total(int(fits)) == self.world.size
+
 
 def fill(settings: Settings, facts: Facts) -> Settings:
     if settings.model == "mlp":
@@ -75,13 +88,15 @@ def fill(settings: Settings, facts: Facts) -> Settings:
             epochs=settings.epochs or max(20, _epochs(settings, facts)),
             batch_size=settings.batch_size or 128,
             lr=settings.lr or 0.001,
+            init="zeros",
         )
     scheme = settings.multiclass or _scheme(settings, facts)
     many = scheme == "joint" and facts.classes > MOST_OVO_CLASSES
     large = many and facts.count >= LARGE_PROBE and not facts.rows.sparse
     batch_size = int(settings.batch_size or (512 if large else 128 if many else 32))
-    lr = settings.lr or _rate(settings, facts, batch_size)
     updates = _margin_in_updates(settings, facts, scheme, batch_size)
+    settings = replace(settings, init=_init(settings, facts, scheme, many and updates > 0))
+    lr = settings.lr or _rate(settings, facts, batch_size)
     bias_input = settings.bias_input
     if bias_input is None:  # beside rows of length 1, a constant of 1 would drown them out
         short = updates and not facts.pixels and 0 < facts.mean_square < 2
@@ -106,6 +121,13 @@ def fill(settings: Settings, facts: Facts) -> Settings:
     )
 
 
+def discriminant_scale(settings: Settings, facts: Facts) -> float:
+    """The score that stands for a log-probability of 1."""
+    assert settings.lr and settings.batch_size
+    update = settings.lr / settings.batch_size * facts.mean_square * facts.row_weight
+    return UPDATES_PER_NAT * update
+
+
 def usual_epochs(rows: int) -> int:
     """Ten passes, or more where a pass is only a few steps."""
     return min(200, max(10, 20_000 // rows))
@@ -114,6 +136,8 @@ def usual_epochs(rows: int) -> int:
 def _epochs(settings: Settings, facts: Facts, large: bool = False) -> int:
     if settings.loss_threshold is not None or settings.patience is not None:
         return 200  # a stopping rule is waiting
+    if settings.init == "lda":  # most of the learning is done
+        return min(usual_epochs(facts.count), max(2, round(200_000 / facts.count)))
     if large and not settings.association:  # the average has settled by then
         return int(np.clip(round((300_000 + 200 * facts.classes) / facts.count), 3, 10))
     return max(usual_epochs(facts.count), ASSOCIATION_EPOCHS if settings.association else 0)
@@ -130,13 +154,28 @@ def _scheme(settings: Settings, facts: Facts) -> Scheme:
     return "ovr" if settings.activation == "sigmoid" else "joint"
 
 
+def _init(settings: Settings, facts: Facts, scheme: Scheme, is_probe: bool) -> Start:
+    rows = facts.rows
+    dense_joint = scheme == "joint" and facts.classes > 2 and not rows.sparse
+    possible = dense_joint and settings.bias and rows.features <= MOST_LDA_FEATURES
+    if settings.init == "lda" and not possible:
+        needs = f"the joint rule, a bias, and dense rows of up to {MOST_LDA_FEATURES:,} features"
+        raise SettingError("init", f"lda needs {needs}")
+    if settings.init:
+        return settings.init
+    plain = not (settings.penalty or settings.association or settings.weights or facts.partial)
+    # With more than two rows for each weight, the rule does as well on its own.
+    few_rows = rows.features <= facts.count <= 2 * rows.features * facts.classes
+    return "lda" if is_probe and possible and plain and few_rows and facts.bell_shaped else "zeros"
+
+
 def _rate(settings: Settings, facts: Facts, batch_size: int) -> float:
     if settings.activation == "sigmoid":
         # A row moves its own score by lr / batch_size · |x|². A batch's noise partly cancels.
         per_row = SIGMOID_RATE / math.sqrt(min(batch_size, facts.count)) / (facts.mean_square + 1)
         return _two_digits(per_row * batch_size / facts.row_weight)
     # From zero the rate changes nothing. Random weights take whole rows to undo.
-    return 1 if settings.init == "zeros" else batch_size
+    return batch_size if settings.init in ("uniform", "normal") else 1
 
 
 def _margin_in_updates(settings: Settings, facts: Facts, scheme: Scheme, batch_size: int) -> float:

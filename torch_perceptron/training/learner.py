@@ -72,7 +72,7 @@ class Learner:
         self.penalty = (
             Penalty(settings, self.scale, self.state.weights) if settings.penalty else None
         )
-        if settings.weights is not None or settings.init != "zeros":
+        if settings.weights is not None or settings.init in ("uniform", "normal"):
             self.start_from(*_initial_weights(settings, class_map.units, rows.features))
 
     def __copy__(self) -> "Learner":
@@ -215,8 +215,8 @@ def _initial_weights(settings: Settings, units: int, features: int) -> tuple[Ten
     if settings.weights is None:
         generator = torch.Generator().manual_seed(int(settings.seed))
         with CPU:  # whatever torch's default device is
-            options: dict[str, Any] = {"generator": generator, "dtype": torch.float64}
-            return Perceptron(features, units, init=settings.init, **options).weight, None
+            options: dict[str, Any] = {"init": settings.init, "generator": generator}
+            return Perceptron(features, units, dtype=torch.float64, **options).weight, None
     given = torch.tensor(settings.weights, dtype=torch.float64)
     if len(given) not in (features, features + settings.bias):
         wanted = f"{features} numbers" + (", or one more for the bias" if settings.bias else "")

@@ -15,6 +15,7 @@ from ..utils import limits
 from ..utils.arrays import CPU
 from ..utils.errors import InputError
 from . import defaults
+from .discriminant import discriminant
 from .distributed import ALONE, World
 from .learner import Learner
 from .loader import Loader
@@ -91,13 +92,17 @@ class Trainer:
         most = limits.SPARSE_FEATURES if self.train.sparse else limits.FEATURES
         limits.check(self.train.features, most, "features")
 
-        facts = defaults.Facts(self.train, classes, divisor, world, rows_before or 0)
+        facts = defaults.Facts(self.train, classes, divisor, world, rows_before or 0, self.partial)
         self.settings = settings = defaults.fill(settings, facts)
         is_mlp = settings.model == "mlp"
         scheme = settings.multiclass or "ovr"
         self.class_map = ClassMap(classes, scheme, one_per_class=one_per_class or is_mlp)
         kind = Backprop if is_mlp else Learner
         self.learner = kind(settings, self.class_map, self.train, divisor, world)
+        if isinstance(self.learner, Learner) and settings.init == "lda":
+            weight, bias = discriminant(self.train, classes, world)
+            scale = defaults.discriminant_scale(settings, facts)
+            self.learner.start_from(scale * divisor * weight, scale * bias)
 
         # Where an epoch is only a few steps, several count as one for validation.
         steps = facts.count / (settings.batch_size or 1)
