@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from torch import nn
 
 from torch_perceptron import PerceptronClassifier
-from torch_perceptron.kernels.scoring import estimate
+from torch_perceptron.kernels.estimates import estimate
 
 from .common import Arrays, Timing, compare, comparison_header, header, row, run_groups, timed
 

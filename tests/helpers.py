@@ -2,6 +2,7 @@ import csv
 import io
 from pathlib import Path
 
+import numpy as np
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -14,6 +15,15 @@ TRAIN_PY = Path(__file__).parents[1] / "train.py"
 
 def dataset(name, classes=("all",), seed=0):
     return load_dataset(DataOptions(dataset=name, digits=tuple(map(str, classes))), seed)
+
+
+def embeddings(rows=1500, features=64, classes=40):
+    """Training rows and labels, then unseen ones. The features vary together."""
+    random = np.random.default_rng(0)
+    y = random.integers(classes, size=2 * rows)
+    x = 0.55 * random.normal(size=(classes, features))[y] + random.normal(size=(len(y), features))
+    x += random.normal(size=(len(y), 8)) @ random.normal(size=(8, features)) + 3
+    return x[:rows], y[:rows], x[rows:], y[rows:]
 
 
 def accuracy_of(run):

@@ -5,8 +5,7 @@ from torch import Tensor, nn
 
 from .rule import Batch, Rule, error
 from .settings import Activation, Init, Settings
-from .utils.errors import SettingError
-from .utils.errors import InputError
+from .utils.errors import InputError, SettingError
 
 
 def fire(score: Tensor, target: Tensor | None, rule: Rule) -> Tensor:
@@ -83,7 +82,7 @@ class Perceptron(nn.Module):
     ) -> None:
         super().__init__()
         Settings(activation=activation, init=init).check()
-        if init == "lda":  # type: ignore[comparison-overlap]
+        if init == "lda":
             raise SettingError("init", "lda needs training rows, which a module does not have")
         self.activation = activation
         weight = torch.zeros(units, in_features, dtype=dtype)

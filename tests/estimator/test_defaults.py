@@ -52,7 +52,7 @@ def test_two_hundred_classes_with_a_shared_offset():
     random, y = np.random.RandomState(0), np.repeat(range(200), 30)
     x = random.randn(200, 256)[y] + 3 * random.randn(6000, 256) + 3 * random.randn(256)
     x, seen = x / np.linalg.norm(x, axis=1, keepdims=True), np.arange(6000) % 3 > 0
-    assert PerceptronClassifier().fit(x[seen], y[seen]).score(x[~seen], y[~seen]) > 0.885
+    assert PerceptronClassifier().fit(x[seen], y[seen]).score(x[~seen], y[~seen]) > 0.9
 
 
 @pytest.mark.parametrize("options", [{}, {"early_stopping": True}])

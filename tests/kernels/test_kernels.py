@@ -14,12 +14,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from torch_perceptron.kernels import Examples, cpu, eager, jit, joint, products, scoring
+from torch_perceptron.kernels import Examples, cpu, eager, estimates, jit, joint, products, scoring
 from torch_perceptron.model import straight_through
 from torch_perceptron.rule import Rule, State
 from torch_perceptron.training.multiclass import ClassMap
 from torch_perceptron.utils.arrays import as_rows
 
+BFLOAT16 = estimates.HAS_BFLOAT16
 GPU = torch.cuda.is_available()
 needs_triton = pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="no Triton")
 interpreted = [needs_triton, pytest.mark.skipif(GPU, reason="the kernel runs on the GPU instead")]
@@ -329,12 +330,34 @@ def test_the_joint_rule_is_exact(backend, classes, top, dtype, batch_size, margi
 
 
 @pytest.mark.parametrize("size", [1e-30, 1e-9, 1, 1e9, 1e30])
-def test_the_matrix_product_changes_no_bit_of_the_joint_rule(size):
+@pytest.mark.parametrize("offset", [0, 3, 1e3])  # at the last, float32 cannot tell scores apart
+@pytest.mark.parametrize("bfloat16", [False, True])
+def test_the_matrix_product_changes_no_bit_of_the_joint_rule(monkeypatch, size, offset, bfloat16):
+    monkeypatch.setattr(estimates, "HAS_BFLOAT16", bfloat16)
+    monkeypatch.setattr(estimates, "WORTH_ONEDNN", 2**23 if BFLOAT16 else 2**40)
+    monkeypatch.setattr(estimates, "UNITS_TO_REPAY_BFLOAT16", 1)
+    monkeypatch.setattr(estimates, "MOST_CLOSE_CALLS", 1)
     random = np.random.default_rng(0)
-    x = size * (random.normal(size=(600, 300)) + 1e3)  # float32 cannot tell these scores apart
+    x = size * (random.normal(size=(600, 300)) + offset)
     examples = Examples(torch.tensor(x), torch.tensor(random.integers(250, size=600)))
-    problem = (examples, ClassMap(250, "ovr").signs, Rule(128, joint=True))
+    problem = (examples, ClassMap(250, "ovr").signs, Rule(128, 9 * size**2, size, joint=True))
     torch.testing.assert_close(run("product", *problem), run("numba", *problem), rtol=0, atol=0)
+
+
+@pytest.mark.skipif(not BFLOAT16, reason="the CPU has no bfloat16")
+@pytest.mark.parametrize(("offset", "coarse"), [(0, True), (30, False)])
+@pytest.mark.parametrize("aligned", [False, True])
+def test_estimates_keep_their_bound_and_leave_few_close_calls(offset, coarse, aligned):
+    random = np.random.default_rng(0)
+    x, w = (random.normal(size=(count, 200)) + offset for count in (128, 900))
+    if aligned:  # all rounding errors of the last row and unit add up, as in the worst case
+        x[-1] = w[-1] = 1 + 0.99 * 2.0**-8
+    product, bias = estimates.Product(128, 900, 200), random.normal(size=900)
+    estimates.round_rows(x, np.arange(128), product.x)
+    estimates.round_rows(w, np.arange(900), product.w)
+    rough, error, grain = product.estimate(128, bias)
+    assert (abs(rough - x @ w.T - bias) <= error[:, None] + grain * abs(rough)).all()
+    assert (grain > 0) == coarse
 
 
 @pytest.mark.parametrize("units", [1, 2, 8, 9, 20, 51])

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.helpers import TRAIN_PY
+from tests.helpers import TRAIN_PY, embeddings
 from torch_perceptron import PerceptronClassifier, load
 from torch_perceptron.training import loader
 from torch_perceptron.training.distributed import World
@@ -84,12 +84,12 @@ def torchrun(folder, *arguments):
     )
 
 
-def two_ranks(folder, *arguments):
+def two_ranks(folder, *arguments, classes=10):
     with torchrun(folder, *arguments) as job:
         output, _ = job.communicate(timeout=300)
     assert job.returncode == 0 and output.count("Test accuracy") == 1, output
     [run] = (folder / "team").iterdir()
-    assert load(run).classes == list(range(10))
+    assert load(run).classes == list(range(classes))
     return json.loads((run / "results.json").read_text())
 
 
@@ -99,6 +99,16 @@ def test_two_ranks_on_a_sorted_file(command, sorted_file, tmp_path):
     alone, world = command(*options).results, two_ranks(tmp_path, *options)
     assert world["processes"] == 2 and world["train"]["n"] + world["validation"]["n"] == 5000
     assert world["test"]["accuracy"] == pytest.approx(alone["test"]["accuracy"], abs=0.015)
+
+
+@on_linux
+def test_two_ranks_share_one_discriminant(command, tmp_path):
+    x, y, test_x, test_y = embeddings()
+    np.savez(tmp_path / "train.npz", x=x, y=y)
+    np.savez(tmp_path / "test.npz", x=test_x, y=test_y)
+    options = ["--dataset", tmp_path / "train.npz", "--test", tmp_path / "test.npz"]
+    alone, world = command(*options).results, two_ranks(tmp_path, *options, classes=40)
+    assert world["test"]["accuracy"] == pytest.approx(alone["test"]["accuracy"], abs=0.01)
 
 
 @on_linux

@@ -56,6 +56,7 @@ def as_settings(estimator: Any, fixed: dict[str, Any], stream: bool) -> Settings
 def to_keep(settings: Settings, rows: Loader) -> dict[str, Any]:
     """The filled-in settings that later calls go on with. The margin follows the rows seen."""
     kept = {"lr": settings.lr, "multiclass": settings.multiclass}
+    kept |= {"batch_size": settings.batch_size} if settings.init == "lda" else {}
     return kept | ({"margin": 0.0} if rows.of_bytes else {})
 
 

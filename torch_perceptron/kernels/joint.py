@@ -1,10 +1,9 @@
-"""The joint rule for many classes on the CPU, at the speed of a float32 matrix product.
+"""The joint rule for many classes on the CPU, at the speed of a matrix product.
 
-The product only estimates: where rounding could change the rival or the verdict, those units are
-scored again in float64. So the result is that of `cpu.epoch`, bit for bit.
+The product only estimates, in float32 or bfloat16: where rounding could change the rival or the
+verdict, those units are scored again in float64. So the result is that of `cpu.epoch`, bit for bit.
 """
 
-import math
 from functools import partial
 
 import numpy as np
@@ -15,12 +14,13 @@ from ..rule import Rule, State
 from ..utils.arrays import is_sparse, slices
 from . import cpu
 from .eager import Examples
+from .estimates import Product, Rounded, round_row, round_rows
 from .jit import compiled
-from .scoring import estimate, rounding_bound
 from .simd import dots
 
 WORTH_A_PRODUCT = 2**19  # multiplications in a batch
 FEWEST_UNITS = FEWEST_ROWS = 16
+SCANNED_AT_ONCE = 64  # estimates
 
 
 def epoch(
@@ -36,31 +36,27 @@ def epoch(
     correction = None if state.correction is None else state.correction.numpy()
     units, notes = np.zeros(count, cpu.UNIT), np.empty(2 * size, cpu.NOTE)
     units["bias_term"] = weights[:, -1] * rule.bias_input
-    # The float32 copies that the product reads, and the lengths that bound its error.
-    w32, bias32 = np.empty((count, x.shape[1]), np.float32), np.empty(count, np.float32)
-    x32 = np.empty((size, x.shape[1]), np.float32)
-    x_lengths, lengths = np.empty(size), np.empty(count)
-    _narrow_rows(weights, np.arange(count), w32, lengths)
-    bias32[:] = np.clip(units["bias_term"], -1e38, 1e38)
-    copies, tensors = (w32, bias32, lengths), [torch.from_numpy(a) for a in (x32, w32, bias32)]
+    product = Product(size, count, x.shape[1])
+    round_rows(weights, np.arange(count), product.w)
 
     for step, part in enumerate(slices(len(order), size)):
         rows = order.numpy()[part]
-        _narrow_rows(x, rows, x32, x_lengths)
-        rough = estimate(*tensors).numpy()
-        slack = 2 * rounding_bound(x_lengths, lengths, bias32, x.shape[1])
-        noted = _note(rough, slack, weights, x, labels, sample_weight, rows, units, notes, rule)
-        by_unit = np.argsort(notes["unit"][:noted].astype(np.uint16), kind="stable")
-        _apply(
-            notes, by_unit, weights, correction, units, x, float(state.steps + step), rule, copies
+        round_rows(x, rows, product.x)
+        rough, error, grain = product.estimate(len(rows), units["bias_term"])
+        noted = _note(
+            rough, error, grain, weights, x, labels, sample_weight, rows, units, notes, rule
         )
+        by_unit = np.argsort(notes["unit"][:noted].astype(np.uint16), kind="stable")
+        steps = float(state.steps + step)
+        _apply(notes, by_unit, weights, correction, units, x, steps, rule, product.w)
     return torch.from_numpy(np.column_stack([units["updates"], units["squared_error"]]))
 
 
 @compiled
 def _note(
     rough: np.ndarray,
-    slack: np.ndarray,
+    error: np.ndarray,  # each row's estimates are off by this at most
+    grain: float,  # ... and by this share of themselves
     weights: np.ndarray,
     x: np.ndarray,
     labels: np.ndarray,
@@ -76,21 +72,46 @@ def _note(
         own, estimates[label] = estimates[label], -3e38
         best = _largest(estimates)
         lead = np.float64(own) - best
-        if lead > rule.margin + slack[at]:
+        slack = 2 * (error[at] + grain * max(abs(own), abs(best))) / (1 - grain)
+        if lead > rule.margin + slack:
             continue
-        least = np.nextafter(np.float32(best - slack[at]), np.float32(-np.inf))
+        least = np.nextafter(np.float32(best - slack), np.float32(-np.inf))
         contenders, rival = _at_least(estimates, least)
-        if contenders != 1 or not min(abs(lead), abs(lead - rule.margin)) > slack[at]:
-            rival, rival_score = -1, -np.inf
-            for unit in range(len(units)):
-                if not estimates[unit] < least and unit != label:
-                    score = dots(weights, (unit,), x, row, row)[0] + units[unit].bias_term
-                    if score > rival_score or rival < 0:
-                        rival, rival_score = unit, score
-            lead = dots(weights, (label,), x, row, row)[0] + units[label].bias_term - rival_score
+        if contenders != 1:
+            rival = _best_rival(estimates, least, label, weights, x, row, units)
+        if not min(abs(lead), abs(lead - rule.margin)) > slack:
+            lead = _score(weights, label, x, row, units) - _score(weights, rival, x, row, units)
         weight = 1.0 if sample_weight is None else sample_weight[row]
         noted = cpu.note_joint(units, notes, noted, row, label, rival, lead, weight, rule)
     return noted
+
+
+@compiled
+def _best_rival(
+    estimates: np.ndarray,
+    least: float,
+    label: int,
+    weights: np.ndarray,
+    x: np.ndarray,
+    row: int,
+    units: np.ndarray,
+) -> int:
+    """By their exact scores, among the units whose estimates are at least `least`."""
+    rival, best = -1, -np.inf
+    for first in range(0, len(units), SCANNED_AT_ONCE):
+        some = estimates[first : first + SCANNED_AT_ONCE]
+        found, place = _at_least(some, least)
+        for unit in range(place, place + 1) if found == 1 else range(len(some) if found else 0):
+            if not some[unit] < least and first + unit != label:
+                score = _score(weights, first + unit, x, row, units)
+                if score > best or rival < 0:
+                    rival, best = first + unit, score
+    return rival
+
+
+@compiled
+def _score(weights: np.ndarray, unit: int, x: np.ndarray, row: int, units: np.ndarray) -> float:
+    return dots(weights, (unit,), x, row, row)[0] + units[unit].bias_term
 
 
 @compiled
@@ -103,31 +124,13 @@ def _apply(
     x: np.ndarray,
     step: float,
     rule: Rule,
-    copies: tuple[np.ndarray, np.ndarray, np.ndarray],
+    rounded: Rounded,
 ) -> None:
-    w32, bias32, lengths = copies
     for at in range(len(by_unit)):
         note = notes[by_unit[at]]
         cpu.apply_note(weights, weights, correction, units, note, x, step, rule)
         if at + 1 == len(by_unit) or notes[by_unit[at + 1]].unit != note.unit:
-            lengths[note.unit] = _narrow_row(weights[note.unit], w32[note.unit])
-            bias32[note.unit] = units[note.unit].bias_term
-
-
-@compiled
-def _narrow_rows(x: np.ndarray, rows: np.ndarray, out: np.ndarray, lengths: np.ndarray) -> None:
-    for at, row in enumerate(rows):
-        lengths[at] = _narrow_row(x[row], out[at])
-
-
-@partial(compiled, fastmath={"reassoc", "contract"})
-def _narrow_row(source: np.ndarray, out: np.ndarray) -> float:
-    """Copy to float32, and return a little more than the length."""
-    squares = np.float32(0)
-    for j in range(len(out)):
-        out[j] = value = np.float32(source[j])
-        squares += value * value
-    return math.sqrt(squares) * (1 + len(out) * 2.0**-23)
+            round_row(weights[note.unit], rounded, np.int64(note.unit))
 
 
 @partial(compiled, fastmath=True)

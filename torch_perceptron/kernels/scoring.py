@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ..utils.arrays import Array, as_rows, is_sparse, slices
 from ..utils.errors import InputError
+from .estimates import estimate, rounding_bound
 from .jit import TOY_WORK, compiled, is_worth_compiling, parallel_for
 from .rows import as_by_feature, for_kernel, score_row
 from .simd import LANES
@@ -19,7 +20,6 @@ ROWS_TO_REPAY_DIGITS = 32
 MOST_AS_DIGITS = 2**14  # weights for each row: splitting more costs more than it saves
 ROWS_TO_REPAY_ESTIMATES = 256
 UNITS_TO_REPAY_BLAS = 32
-WORTH_ONEDNN = 2**23  # multiplications
 
 
 def scores(x: Array, weight: Array) -> np.ndarray:
@@ -67,29 +67,6 @@ def best_unit(x: Array, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
     if close.any():
         best[close] = (scores(x.numpy()[close], weight) + bias).argmax(1)
     return best
-
-
-def estimate(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """A float32 linear layer. oneDNN's is up to twice as fast as the usual one on AMD's cores."""
-    with torch.autocast("cpu", enabled=False):
-        if len(x) * weight.numel() < WORTH_ONEDNN or not torch.backends.mkldnn.is_available():
-            return torch.nn.functional.linear(x, weight, bias)
-        return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
-
-
-def rounding_bound(
-    x_lengths: np.ndarray, w_lengths: np.ndarray, bias: np.ndarray, features: int
-) -> np.ndarray:
-    """How far `estimate` can be off for each row; infinite outside float32's comfortable range."""
-    longest = float(w_lengths.max())
-    if not 1e-15 < longest < 1e15:
-        return np.full(len(x_lengths), np.inf)
-    size = x_lengths * np.float64(longest) + np.float64(np.abs(bias).max())
-    precision = (features + 8) * 2.0**-24
-    if torch.backends.mkldnn.matmul.fp32_precision not in ("none", "ieee"):  # type: ignore[attr-defined]
-        precision += 2.0**-6  # the user lets torch round the factors to bfloat16
-    in_range = (x_lengths < 1e15) & (x_lengths > 1e-15)
-    return np.where(in_range & (size < 1e30), precision * size, np.inf)
 
 
 def check_finite(x: Array, source: object, *, allow_nan: bool = False) -> None:

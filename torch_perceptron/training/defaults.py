@@ -93,9 +93,10 @@ def fill(settings: Settings, facts: Facts) -> Settings:
     scheme = settings.multiclass or _scheme(settings, facts)
     many = scheme == "joint" and facts.classes > MOST_OVO_CLASSES
     large = many and facts.count >= LARGE_PROBE and not facts.rows.sparse
-    batch_size = int(settings.batch_size or (512 if large else 128 if many else 32))
-    updates = _margin_in_updates(settings, facts, scheme, batch_size)
+    updates = _margin_in_updates(settings, facts, scheme)
     settings = replace(settings, init=_init(settings, facts, scheme, many and updates > 0))
+    large_batch = 1024 if settings.init == "lda" else 512  # from zero, large steps overshoot
+    batch_size = int(settings.batch_size or (large_batch if large else 128 if many else 32))
     lr = settings.lr or _rate(settings, facts, batch_size)
     bias_input = settings.bias_input
     if bias_input is None:  # beside rows of length 1, a constant of 1 would drown them out
@@ -178,12 +179,12 @@ def _rate(settings: Settings, facts: Facts, batch_size: int) -> float:
     return batch_size if settings.init in ("uniform", "normal") else 1
 
 
-def _margin_in_updates(settings: Settings, facts: Facts, scheme: Scheme, batch_size: int) -> float:
+def _margin_in_updates(settings: Settings, facts: Facts, scheme: Scheme) -> float:
     if settings.margin is not None or settings.activation != "step":
         return 0
     if settings.association and facts.pixels:
         return ASSOCIATION_MARGIN
-    if batch_size == 1 or facts.rows.of_bytes:
+    if settings.batch_size == 1 or facts.rows.of_bytes:
         return 0
     updates = RADIAL_MARGIN
     if not settings.association:  # the fewer rows there are for each weight, the wider

@@ -29,7 +29,7 @@ def discriminant(rows: Loader, classes: int, world: World) -> tuple[Tensor, Tens
     means = sums / sizes[:, None]
 
     some = rows.subset(sample(len(rows), max(FEWEST_ROWS, ROWS_PER_FEATURE * rows.features)))
-    factor = torch.linalg.cholesky(_covariance(some, means, world))
+    factor, _ = torch.linalg.cholesky_ex(_covariance(some, means, world))
     weight = torch.cholesky_solve(means.T, factor).T
     return weight, (sizes / sizes.sum()).log() - (weight * means).sum(1) / 2
 
@@ -43,7 +43,7 @@ def _covariance(rows: Loader, means: Tensor, world: World) -> Tensor:
     fourth_powers = centres.new_zeros(())
     for x, labels, weight in _blocks(rows):
         # In units of the features' spread, so that float32 has room for the squares.
-        offsets = (x - centres.to(x)[labels]).mul_((weight / spread).sqrt()).float()
+        offsets = (x - centres.to(x)[labels]).mul_(weight.sqrt() / spread**0.5).float()
         with torch.autocast(rows.device.type, enabled=False):
             scatter += offsets.T @ offsets
         fourth_powers += torch.linalg.vector_norm(offsets, dim=1).double().pow(4).sum()

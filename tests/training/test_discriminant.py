@@ -1,0 +1,126 @@
+"""Fisher's discriminant as the joint rule's start: its values, and when it is the default."""
+
+import numpy as np
+import pytest
+import torch
+from scipy import sparse
+from sklearn.covariance import ledoit_wolf
+
+from tests.helpers import assert_equal, embeddings
+from torch_perceptron import InputError, Perceptron, PerceptronClassifier, train
+from torch_perceptron.settings import Settings
+from torch_perceptron.training import loader
+from torch_perceptron.training.discriminant import discriminant
+from torch_perceptron.training.distributed import ALONE
+from torch_perceptron.training.loader import Loader
+from torch_perceptron.training.trainer import Trainer
+
+X, Y, UNSEEN_X, UNSEEN_Y = embeddings()
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+@pytest.mark.parametrize("block_bytes", [2**14, 2**24])
+def test_it_is_the_textbooks_discriminant(monkeypatch, device, block_bytes):
+    monkeypatch.setattr(loader, "BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr("torch_perceptron.training.discriminant.LEAST_SHRINKAGE", 0)
+    means = np.array([X[label == Y].mean(0) for label in range(40)])
+    expected = means @ np.linalg.inv(ledoit_wolf(X - means[Y])[0])
+    weight, bias = discriminant(Loader(X, Y, device=torch.device(device)), 40, ALONE)
+    np.testing.assert_allclose(weight, expected, atol=1e-3)
+    priors = np.log(np.bincount(Y) / len(Y))
+    np.testing.assert_allclose(bias, priors - (expected * means).sum(1) / 2, atol=1e-2)
+
+
+@pytest.mark.parametrize("scale", [1e-20, 1, 1e5])
+@pytest.mark.parametrize("standardize", [True, False])
+def test_it_beats_a_start_from_zero_in_any_units(scale, standardize):
+    x, unseen = ((scale * part).astype(np.float32) for part in (X, UNSEEN_X))
+    options = {"standardize": standardize, "intercept_scaling": None if standardize else scale}
+    default, plain = (
+        PerceptronClassifier(init=init, **options).fit(x, Y).score(unseen, UNSEEN_Y)
+        for init in (None, "zeros")
+    )
+    assert default > max(0.8, plain + 0.03)
+
+
+def test_heavy_rows_decide_the_means_and_the_priors():
+    x, y = np.r_[X, -X], np.r_[Y, Y]
+    weights = np.r_[np.where(Y == 0, 500.0, 100.0), np.full(len(Y), 1e-9)]
+    weight, bias = discriminant(Loader(x, y, sample_weight=weights), 40, ALONE)
+    said = (UNSEEN_X @ weight.numpy().T + bias.numpy()).argmax(1)
+    assert np.mean(said == UNSEEN_Y) > 0.8 and np.bincount(said).argmax() == 0
+
+
+@pytest.mark.parametrize("kind", ["one row each", "copies", "collinear", "bytes", "constant"])
+def test_degenerate_rows_give_a_sound_model(kind):
+    random, y = np.random.default_rng(0), np.arange(40 if kind == "one row each" else 200) % 40
+    centres = random.normal(size=(40, 12))[y]
+    x = {
+        "collinear": np.tile(centres + 0.01 * random.normal(size=centres.shape), 30),
+        "bytes": (128 + 30 * centres + random.normal(size=centres.shape)).astype(np.uint8),
+        "constant": np.ones_like(centres),
+    }.get(kind, centres)
+    model = PerceptronClassifier(init="lda").fit(x, y)
+    assert np.isfinite(model.coef_).all()
+    assert model.score(x, y) == (1 / 40 if kind == "constant" else 1)
+
+
+def test_a_class_with_no_rows_is_not_predicted():
+    model = PerceptronClassifier(init="lda").partial_fit(X, Y, classes=range(41))
+    assert np.mean(model.predict(UNSEEN_X) == 40) < 0.01 and model.score(UNSEEN_X, UNSEEN_Y) > 0.8
+
+
+def start_of(x, y=Y, **options):
+    return Trainer(Settings(**options), Loader(x, y), y.max() + 1).settings.init
+
+
+def test_it_is_the_default_only_for_embeddings_in_many_classes():
+    assert start_of(X) == "lda"
+    assert start_of(X, Y % 30, multiclass="joint") == "zeros"
+    assert start_of(X[:, :8]) == "zeros"  # many rows for each weight
+    assert start_of(np.round(9 * X)) == "zeros"  # whole numbers stay exact
+    assert start_of(X * (np.quantile(X, 0.99, axis=0) < X)) == "zeros"  # rare marks
+    assert start_of(sparse.csr_array(X)) == "zeros"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"batch_size": 1},
+        {"margin": 0},
+        {"penalty": "l1"},
+        {"bias": False},
+        {"multiclass": "ovr"},
+        {"weights": (0.0,) * X.shape[1]},
+    ],
+    ids=lambda options: next(iter(options)),
+)
+def test_options_that_ask_for_the_plain_rule_get_it(options):
+    assert start_of(X, **options) == "zeros"
+
+
+def test_a_stream_starts_from_zero():
+    streams = (PerceptronClassifier(init=init) for init in (None, "zeros"))
+    assert_equal(*(model.partial_fit(X, Y, classes=range(40)).coef_ for model in streams))
+
+
+def test_what_it_cannot_start_is_refused():
+    for x, options in ((sparse.csr_array(X), {}), (X, {"multiclass": "ovr"})):
+        with pytest.raises(InputError, match="lda needs the joint rule"):
+            PerceptronClassifier(init="lda", **options).fit(x, Y)
+    with pytest.raises(InputError, match="lda needs training rows"):
+        Perceptron(3, init="lda")
+
+
+def test_going_on_equals_one_long_run(tmp_path):
+    first = train((X, Y), epochs=2, logdir=tmp_path)
+    rest, whole = train((X, Y), epochs=4, resume=first.folder), train((X, Y), epochs=4)
+    assert_equal(rest.model.state_dict(), whole.model.state_dict())
+    warm = PerceptronClassifier(max_iter=2, warm_start=True).fit(X, Y).fit(X, Y)
+    np.testing.assert_allclose(warm.coef_, PerceptronClassifier(max_iter=4).fit(X, Y).coef_)
+
+
+def test_its_confidence_is_honest():
+    probabilities = train((X, Y), holdout=0).model.predict_proba(UNSEEN_X)
+    accuracy = np.mean(probabilities.argmax(1) == UNSEEN_Y)
+    assert accuracy - 0.1 < probabilities.max(1).mean() < accuracy + 0.02
