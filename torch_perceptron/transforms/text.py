@@ -57,8 +57,7 @@ class Tfidf(Transform):
         for transform in rows.transforms:
             table = transform(table)
         shards = self._count(table)
-        keys = np.concatenate([shard.found.terms["key"] for shard in shards])
-        keys, first, merged = np.unique(keys, return_index=True, return_inverse=True)
+        keys, first, merged = _unique(np.concatenate([s.found.terms["key"] for s in shards]))
         in_shards = [np.zeros(len(shard.found.terms), np.int32) for shard in shards]
         parallel_map(
             lambda at: _texts_with(shards[at].found.columns, in_shards[at]), range(len(shards))
@@ -135,10 +134,14 @@ class Tfidf(Transform):
         """`first` are the terms' places among those of all the shards."""
         import pyarrow as pa
 
-        spelled = pa.concat_arrays(parallel_map(_spellings, shards)).take(first)
+        wanted = np.zeros(sum(sizes := [len(shard.found.terms) for shard in shards]), bool)
+        wanted[first] = True
+        parts = list(zip(shards, np.split(wanted, np.cumsum(sizes)[:-1]), strict=True))
+        spelled = pa.concat_arrays(parallel_map(lambda part: _spellings(*part), parts))
+        spelled = spelled.take(wanted.cumsum()[first] - 1)
         data, offsets = text_bytes(spelled)
         self.terms, self.term_ends = torch.tensor(data), torch.from_numpy(offsets[1:])
-        columns = np.repeat([s.column for s in shards], [len(s.found.terms) for s in shards])
+        columns = np.repeat([shard.column for shard in shards], sizes)
         self.term_columns = torch.from_numpy(columns[first].astype(np.int16))
 
 
@@ -158,10 +161,20 @@ class _Terms(Sequence[str]):
         return f"{self.columns[column]}: {term}" if len(self.columns) > 1 else term
 
 
-def _spellings(shard: Shard) -> Any:
+def _unique(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """`np.unique` with index and inverse, by torch's radix sort, which is four times as fast."""
+    top_bit = np.uint64(2**63)  # flipped, the keys sort as signed numbers in their own order
+    signed = torch.from_numpy((keys ^ top_bit).view(np.int64))
+    distinct, inverse = (part.numpy() for part in signed.unique(return_inverse=True))
+    first = np.full(len(distinct), len(keys))
+    np.minimum.at(first, inverse, np.arange(len(keys)))
+    return distinct.view(np.uint64) ^ top_bit, first, inverse
+
+
+def _spellings(shard: Shard, wanted: np.ndarray) -> Any:
     import pyarrow as pa
 
-    terms = shard.found.terms
+    terms = shard.found.terms[wanted]
     lengths = (terms["stop"] - terms["start"]).clip(max=LONGEST_STORED)
     offsets = np.r_[0, np.cumsum(lengths, dtype=np.int64)]
     data = shard.data[np.repeat(terms["start"] - offsets[:-1], lengths) + np.arange(offsets[-1])]

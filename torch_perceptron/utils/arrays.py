@@ -128,6 +128,6 @@ def aligned_zeros(rows: int, columns: int, dtype: type) -> np.ndarray:
     """Each row is padded to whole cache lines, and begins one, so no vector straddles two."""
     line = 64 // np.dtype(dtype).itemsize
     size = rows * (columns + -columns % line)
-    memory: np.ndarray = np.zeros(size + line, dtype)  # NumPy asks for huge pages, and torch does not
+    memory: np.ndarray = np.zeros(size + line, dtype)  # unlike torch, NumPy asks for huge pages
     start = -memory.ctypes.data // memory.itemsize % line
     return memory[start : start + size].reshape(rows, -1)
