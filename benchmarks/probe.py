@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -18,7 +19,7 @@ from torch import nn
 from torch_perceptron import PerceptronClassifier
 from torch_perceptron.kernels.estimates import estimate
 
-from .common import Arrays, Timing, compare, comparison_header, header, row, run_groups, timed
+from .common import Arrays, Timing, compare, comparison_header, header, once, row, run_groups, timed
 
 
 def two_hundred_classes() -> Arrays:
@@ -76,7 +77,10 @@ def adam_curve(data: tuple[Any, ...], batch_size: int, lr: float, epochs: int) -
 
 
 def beside_adam(data: tuple[Any, ...]) -> None:
-    """Our default fit, beside the quickest of six Adam settings to come within 0.1 points of it."""
+    """Our default fit, beside the quickest of six Adam settings to come within 0.1 points of it.
+
+    If none does, it is the quickest to come within half a point of Adam's own best.
+    """
     x, y, test_x, test_y = data
     seconds, model = timed(partial(PerceptronClassifier().fit, x, y), 3)
     ours, title = (
@@ -89,10 +93,15 @@ def beside_adam(data: tuple[Any, ...]) -> None:
         for lr in (3e-4, 1e-3, 3e-3)
         for p in adam_curve(data, size, lr, 8)
     ]
-    reached = [point for point in points if point[1] >= ours[1] - 0.001]
-    best = max(points, key=lambda point: point[1])
-    peer = "`nn.Linear` with Adam" + ("" if reached else ", at its best, which is lower")
-    compare(title, ours, peer, min(reached) if reached else best)
+    best = max(accuracy or 0 for _, accuracy in points)
+    matched = best >= ours[1] - 0.001
+    goal = ours[1] - 0.001 if matched else best - 0.005
+    peer = "`nn.Linear` with Adam" + ("" if matched else f", whose best is {best:.1%}")
+    compare(title, ours, peer, min(point for point in points if point[1] >= goal))
+    if x.is_cpu:  # our fit starts from this model
+        seconds, fisher = once(partial(LinearDiscriminantAnalysis().fit, x.numpy(), y.numpy()))
+        accuracy = fisher.score(test_x.numpy(), test_y.numpy())
+        compare(title, ours, "`LinearDiscriminantAnalysis`", (seconds, accuracy))
 
 
 def adam(_: Path) -> None:

@@ -111,7 +111,7 @@ class Settings(Group):
     activation: Activation = "step"
     """What turns a score into an output."""
     init: Start | None = None
-    """Zero, uniform in [0, 1), normal (0.01) or Fisher's discriminant. None: zero, mostly."""
+    """Initial weights; lda is Fisher's discriminant. None: lda for many classes if it suits."""
     weights: tuple[float, ...] | None = None
     """Initial weights by hand: one per feature, then the bias if it is not 0."""
     bias: On = True

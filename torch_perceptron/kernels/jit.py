@@ -66,10 +66,10 @@ def parallel_for(task: Callable[[slice], object], items: int, work: int) -> None
         task(slice(0, items))
         return
     edges = [items * thread // threads for thread in range(threads + 1)]
-    first, *others = (slice(*ends) for ends in pairwise(edges))
+    *others, last = (slice(*ends) for ends in pairwise(edges))  # the last is the longest
     running = [_pool(os.getpid()).submit(task, part) for part in others]
     try:
-        task(first)
+        task(last)
     finally:
         wait(running)  # even after Ctrl-C, nothing may still be writing
     for future in running:

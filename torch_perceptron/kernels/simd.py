@@ -82,7 +82,7 @@ def dots(_: Any, weights: Any, units: Any, x: Any, row: Any, next_row: Any) -> A
     width = 2 * LANES if narrow else LANES
     line = 64 // (x.dtype.bitwidth // 8)  # columns in a cache line
     # Whole numbers may be summed in any order: more lanes wait less for each other's sums.
-    stride = width if not narrow else line if units.count == 1 else line // 2
+    stride = (line if units.count == 1 else line // 2) if narrow else width
     partial = ir.VectorType(INT32, stride // 2) if narrow else DOUBLES
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -152,7 +152,7 @@ def dots(_: Any, weights: Any, units: Any, x: Any, row: Any, next_row: Any) -> A
 
 @intrinsic
 def sparse_dot(_: Any, weights: Any, x: Any, start: Any, stop: Any) -> Any:
-    """weights[0] · the entries from start to stop, a vector at a time, the last one masked."""
+    """weights[0] · the entries from start to stop, a vector at a time, the first one masked."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         w = context.make_array(weights)(context, builder, args[0]).data
@@ -177,9 +177,9 @@ def sparse_dot(_: Any, weights: Any, x: Any, start: Any, stop: Any) -> Any:
 
         sums = cgutils.alloca_once_value(builder, DOUBLES(None))
         left_over = builder.and_(builder.sub(end, first), index(LANES - 1))
-        in_vectors = builder.sub(end, left_over)
-        add_entries(in_vectors, _first_lanes(builder, left_over, LANES))
-        with cgutils.for_range_slice(builder, first, in_vectors, index(LANES)) as (entry, _):
+        add_entries(first, _first_lanes(builder, left_over, LANES))
+        whole = builder.add(first, left_over)
+        with cgutils.for_range_slice(builder, whole, end, index(LANES)) as (entry, _):
             add_entries(entry)
         return _sum_lanes(builder, builder.load(sums))
 

@@ -136,7 +136,7 @@ class Learner:
         else:
             # Sparse weights take longer to look over than to train, and grow no faster later on.
             look = not (self.sparse and self._looked)
-            figures, largest = stats.numpy(), _largest(self.state.weights.numpy()) if look else 0
+            figures, largest = stats.numpy(), _length(self.state.weights.numpy()) if look else 0
             self._looked = True
         units_per_row = 2 if self.rule.joint else self.job.units_per_row
         updates, squared_errors = figures.T.tolist()
@@ -205,10 +205,9 @@ class Learner:
         return math.ceil(rows / self.rule.batch_size)
 
 
-def _largest(weights: np.ndarray) -> float:
-    if weights.size < 2**12:
-        return float(np.abs(weights).max())
-    return max(float(weights.max()), -float(weights.min()))  # with no copy
+def _length(weights: np.ndarray) -> float:
+    """No weight is larger. It takes one pass and no copy, however the weights lie."""
+    return math.sqrt(np.einsum("uf,uf->", weights, weights))
 
 
 def _initial_weights(settings: Settings, units: int, features: int) -> tuple[Tensor, Tensor | None]:
