@@ -98,7 +98,9 @@ def beside_adam(data: tuple[Any, ...]) -> None:
     goal = ours[1] - 0.001 if matched else best - 0.005
     peer = "`nn.Linear` with Adam" + ("" if matched else f", whose best is {best:.1%}")
     compare(title, ours, peer, min(point for point in points if point[1] >= goal))
-    if x.is_cpu:  # our fit starts from this model
+    if x.is_cpu:
+        seconds, plain = once(partial(PerceptronClassifier(init="zeros").fit, x, y))
+        compare(title, ours, 'ours with `init="zeros"`', (seconds, plain.score(test_x, test_y)))
         seconds, fisher = once(partial(LinearDiscriminantAnalysis().fit, x.numpy(), y.numpy()))
         accuracy = fisher.score(test_x.numpy(), test_y.numpy())
         compare(title, ours, "`LinearDiscriminantAnalysis`", (seconds, accuracy))

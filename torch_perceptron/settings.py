@@ -111,7 +111,8 @@ class Settings(Group):
     activation: Activation = "step"
     """What turns a score into an output."""
     init: Start | None = None
-    """Initial weights; lda is Fisher's discriminant. None: lda for many classes if it suits."""
+    """Initial weights: zero, uniform in [0, 1), normal with deviation 0.01, or Fisher's
+    discriminant. None: zero, or the discriminant for embeddings in many classes."""
     weights: tuple[float, ...] | None = None
     """Initial weights by hand: one per feature, then the bias if it is not 0."""
     bias: On = True

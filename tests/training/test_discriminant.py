@@ -9,7 +9,7 @@ from sklearn.covariance import ledoit_wolf
 from tests.helpers import assert_equal, embeddings
 from torch_perceptron import InputError, Perceptron, PerceptronClassifier, train
 from torch_perceptron.settings import Settings
-from torch_perceptron.training import loader
+from torch_perceptron.training import defaults, loader
 from torch_perceptron.training.discriminant import discriminant
 from torch_perceptron.training.distributed import ALONE
 from torch_perceptron.training.loader import Loader
@@ -24,11 +24,13 @@ def test_it_is_the_textbooks_discriminant(monkeypatch, device, block_bytes):
     monkeypatch.setattr(loader, "BLOCK_BYTES", block_bytes)
     monkeypatch.setattr("torch_perceptron.training.discriminant.LEAST_SHRINKAGE", 0)
     means = np.array([X[label == Y].mean(0) for label in range(40)])
-    expected = means @ np.linalg.inv(ledoit_wolf(X - means[Y])[0])
+    expected = (means - means.mean(0)) @ np.linalg.inv(ledoit_wolf(X - means[Y])[0])
     weight, bias = discriminant(Loader(X, Y, device=torch.device(device)), 40, ALONE)
     np.testing.assert_allclose(weight, expected, atol=1e-3)
     priors = np.log(np.bincount(Y) / len(Y))
-    np.testing.assert_allclose(bias, priors - (expected * means).sum(1) / 2, atol=1e-2)
+    np.testing.assert_allclose(
+        bias, priors - (expected * (means + means.mean(0))).sum(1) / 2, atol=1e-2
+    )
 
 
 @pytest.mark.parametrize("scale", [1e-20, 1, 1e5])
@@ -66,8 +68,8 @@ def test_degenerate_rows_give_a_sound_model(kind):
 
 
 def test_a_class_with_no_rows_is_not_predicted():
-    model = PerceptronClassifier(init="lda").partial_fit(X, Y, classes=range(41))
-    assert np.mean(model.predict(UNSEEN_X) == 40) < 0.01 and model.score(UNSEEN_X, UNSEEN_Y) > 0.8
+    said = Trainer(Settings(init="lda"), Loader(X, Y), 41).run().predict(UNSEEN_X)
+    assert np.mean(said == 40) < 0.01 and np.mean(said == UNSEEN_Y) > 0.8
 
 
 def start_of(x, y=Y, **options):
@@ -78,6 +80,8 @@ def test_it_is_the_default_only_for_embeddings_in_many_classes():
     assert start_of(X) == "lda"
     assert start_of(X, Y % 30, multiclass="joint") == "zeros"
     assert start_of(X[:, :8]) == "zeros"  # many rows for each weight
+    assert start_of(X[:100], np.arange(100) % 40) == "zeros"  # too few to show a class's spread
+    assert start_of(np.tile(X[:40], (9, 1)), np.arange(360) % 40) == "zeros"  # copies
     assert start_of(np.round(9 * X)) == "zeros"  # whole numbers stay exact
     assert start_of(X * (np.quantile(X, 0.99, axis=0) < X)) == "zeros"  # rare marks
     assert start_of(sparse.csr_array(X)) == "zeros"
@@ -105,19 +109,27 @@ def test_a_stream_starts_from_zero():
 
 
 def test_what_it_cannot_start_is_refused():
-    for x, options in ((sparse.csr_array(X), {}), (X, {"multiclass": "ovr"})):
-        with pytest.raises(InputError, match="lda needs the joint rule"):
-            PerceptronClassifier(init="lda", **options).fit(x, Y)
+    for x, y, options, lack in (
+        (sparse.csr_array(X), Y, {}, "dense rows"),
+        (X, Y, {"multiclass": "ovr"}, "the joint rule"),
+        (X, Y % 2, {}, "three classes"),
+    ):
+        with pytest.raises(InputError, match=f"lda needs {lack}"):
+            PerceptronClassifier(init="lda", **options).fit(x, y)
+    assert PerceptronClassifier(init="lda").fit(X, Y % 5).pairs_ is None  # it picks the joint rule
+    with pytest.raises(InputError, match="all the rows at once"):
+        PerceptronClassifier(init="lda").partial_fit(X, Y, classes=range(40))
     with pytest.raises(InputError, match="lda needs training rows"):
         Perceptron(3, init="lda")
 
 
-def test_going_on_equals_one_long_run(tmp_path):
+def test_going_on_equals_one_long_run(tmp_path, monkeypatch):
+    monkeypatch.setattr(defaults, "LARGE_PROBE", 100)  # where the start decides the batch size
     first = train((X, Y), epochs=2, logdir=tmp_path)
     rest, whole = train((X, Y), epochs=4, resume=first.folder), train((X, Y), epochs=4)
     assert_equal(rest.model.state_dict(), whole.model.state_dict())
-    warm = PerceptronClassifier(max_iter=2, warm_start=True).fit(X, Y).fit(X, Y)
-    np.testing.assert_allclose(warm.coef_, PerceptronClassifier(max_iter=4).fit(X, Y).coef_)
+    warm = PerceptronClassifier(max_iter=1, warm_start=True).fit(X, Y).fit(X, Y).fit(X, Y)
+    np.testing.assert_allclose(warm.coef_, PerceptronClassifier(max_iter=3).fit(X, Y).coef_)
 
 
 def test_its_confidence_is_honest():

@@ -3,7 +3,7 @@
 import os
 import warnings
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self, cast
 
 import numpy as np
@@ -74,7 +74,7 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
     shuffle : bool, default True
     random_state : int, RandomState or None, default 0
     init : "zeros", "uniform", "normal" or "lda", default None
-        None: Fisher's discriminant for embeddings in more than 30 classes, and else zeros.
+        None: zeros, or Fisher's discriminant for rows like embeddings in more than 30 classes.
     activation, update : str, default "step", "manual"
         As on the command line.
     class_weight : "balanced" or dict, default None
@@ -201,6 +201,8 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
             raise InputError(
                 "partial_fit sees too few rows for early_stopping or 'balanced' weights"
             )
+        if self.init == "lda" and not resuming:
+            raise InputError("init='lda' needs all the rows at once: call fit first")
         if classes is None and not hasattr(self, "classes_"):
             raise InputError("classes must be passed on the first call to partial_fit.")
         known = self.classes_ if classes is None else np.unique(inputs.as_labels(classes))
@@ -288,9 +290,11 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
         stream: bool = False,
     ) -> list[Epoch]:
         before = self._progress if resuming else None
-        has_weights = before or any(given is not None for given in start)
-        fixed = (before.fixed if before else {}) | ({"init": "zeros"} if has_weights else {})
+        fixed = before.fixed if before else {}
         settings = parameters.as_settings(self, fixed, stream)
+        has_weights = resuming or any(given is not None for given in start)
+        if has_weights and settings.init in (None, "lda"):  # it would only be overwritten
+            settings = replace(settings, init="zeros")
         scaler = deepcopy(before.scaler) if before else parameters.new_scaler(self, rows)
         if scaler and before:
             scaler.frozen = not stream and len(rows) <= before.rows_seen
@@ -323,7 +327,7 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
             {"learner": state, "passes": trainer.passes},
             class_map,
             scaler and scaler.cpu(),
-            parameters.to_keep(trainer.settings, rows),
+            fixed | parameters.to_keep(trainer.settings, rows),
             len(trainer.rows) + (before.rows_seen if before and stream else 0),
             (self.coef_.copy("K"), self.intercept_.copy()),
         )

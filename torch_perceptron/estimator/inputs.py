@@ -107,10 +107,9 @@ def _counted(y: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     if (whole != y).any():
         return None
     lowest = whole.min()
-    present = np.bincount(whole - lowest) > 0
-    return (np.flatnonzero(present) + lowest).astype(y.dtype), (present.cumsum() - 1)[
-        whole - lowest
-    ]
+    whole -= lowest
+    present = np.bincount(whole) > 0
+    return (np.flatnonzero(present) + lowest).astype(y.dtype), (present.cumsum() - 1)[whole]
 
 
 def row_weights(

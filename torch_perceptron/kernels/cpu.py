@@ -71,9 +71,9 @@ def epoch(
             places,
             (wanted, wanted_count),
             wanted_sign,
-            wanted_sign is None or None,
-            count == 1 or None,
-            rule.sigmoid or None,
+            _switch(wanted_sign is None),
+            _switch(count == 1),
+            _switch(rule.sigmoid),
             rule,
             float(state.steps),
             ahead,
@@ -94,6 +94,11 @@ def epoch(
     return torch.from_numpy(stats)
 
 
+def _switch(on: bool) -> bool | None:
+    """True or None. They are two types, so each gets a version of the kernel to itself."""
+    return True if on else None
+
+
 @compiled
 def _epoch(
     w: np.ndarray,  # the weights to work on: the units' own, or their narrow form
@@ -106,7 +111,7 @@ def _epoch(
     order: np.ndarray,
     wanted_units: tuple[np.ndarray, np.ndarray],  # each class's units, and how many
     wanted_sign: np.ndarray | None,
-    joint: bool | None,  # these three are True or None, so that each has a version of its own
+    joint: bool | None,  # these three are switches
     lone: bool | None,
     sigmoid: bool | None,
     rule: Rule,

@@ -13,7 +13,7 @@ from .jit import compiled
 WORTH_ONEDNN = 2**23  # multiplications
 HAS_BFLOAT16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 UNITS_TO_REPAY_BFLOAT16 = 256  # it is twice as fast as float32, but leaves more close calls
-MOST_CLOSE_CALLS = 0.02  # of the units
+MOST_CLOSE_CALLS, SAMPLED_ROWS = 0.02, 4  # a share of the units, judged on these rows
 STEPS_BEFORE_RETRY = 16
 BFLOAT16_GRAIN = 2.0**-8
 
@@ -42,7 +42,7 @@ def rounding_bound(
 
 
 class Rounded(NamedTuple):
-    values: np.ndarray  # float32 [rows, features]
+    values: np.ndarray  # [rows, features], rounded to float32
     lengths: np.ndarray  # [rows]
     lost: np.ndarray  # [rows], the length of what bfloat16 would round off
 
@@ -55,18 +55,21 @@ class Product:
             Rounded(np.empty((count, features), np.float32), np.zeros(count), np.zeros(count))
             for count in (rows, units)
         )
-        self._wait = 0 if HAS_BFLOAT16 and units >= UNITS_TO_REPAY_BFLOAT16 else math.inf
+        self._may_be_coarse = HAS_BFLOAT16 and units >= UNITS_TO_REPAY_BFLOAT16
+        self._wait = 0  # steps until bfloat16 gets another try
 
     def estimate(self, rows: int, bias: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         """Scores [rows, units]. Each is off by its row's error, plus a share of itself, at most."""
         x, w, bias = self.x, self.w, bias.clip(-1e38, 1e38).astype(np.float32)
         factors = [torch.from_numpy(part) for part in (x.values[:rows], w.values, bias)]
         error = rounding_bound(x.lengths, w.lengths, bias, x.values.shape[1])
-        if self._wait == 0 and np.isfinite(error).all():
+        if self._may_be_coarse and self._wait == 0 and np.isfinite(error).all():
+            # With x and w off by d and e, a score is off by d·w + x·e + d·e. The sums' error is
+            # doubled to cover the slightly longer factors.
             lost = x.lost * w.lengths.max() + (x.lengths + x.lost) * w.lost.max()
             wider = 2 * error + lost + BFLOAT16_GRAIN * np.abs(bias).max()
             rough = estimate(*(part.bfloat16() for part in factors)).float().numpy()
-            if _share_of_close_calls(rough[:4], wider[:rows][:4]) <= MOST_CLOSE_CALLS:
+            if _share_of_close_calls(rough, wider) <= MOST_CLOSE_CALLS:
                 return rough, wider, BFLOAT16_GRAIN
             self._wait = STEPS_BEFORE_RETRY
         self._wait = max(0, self._wait - 1)
@@ -74,6 +77,8 @@ class Product:
 
 
 def _share_of_close_calls(rough: np.ndarray, error: np.ndarray) -> float:
+    some = min(len(rough), SAMPLED_ROWS)
+    rough, error = rough[:some], error[:some]
     rival = np.partition(rough, -2)[:, -2]  # the best is most often the row's own class
     least = rival - 2 * (error + BFLOAT16_GRAIN * np.abs(rival))
     return np.count_nonzero(rough >= least[:, None]) / rough.size

@@ -101,7 +101,9 @@ def _best_rival(
     for first in range(0, len(units), SCANNED_AT_ONCE):
         some = estimates[first : first + SCANNED_AT_ONCE]
         found, place = _at_least(some, least)
-        for unit in range(place, place + 1) if found == 1 else range(len(some) if found else 0):
+        if found == 0:
+            continue
+        for unit in range(place, place + 1) if found == 1 else range(len(some)):
             if not some[unit] < least and first + unit != label:
                 score = _score(weights, first + unit, x, row, units)
                 if score > best or rival < 0:

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from ..settings import Scheme, Settings, Start
+from ..settings import Scheme, Settings
 from ..utils.errors import SettingError
 from .distributed import World
 from .loader import Loader
@@ -77,7 +77,9 @@ class Facts:
         values, _ = self._sample
         squares = (values - values.mean(0)).square_()
         kurtosis = (squares.square().mean(0) / squares.mean(0).square()).nan_to_num(math.inf)
-        fits = kurtosis.median() < MOST_KURTOSIS and (values != values.round()).any()
+        varied = 2 * len(values.sum(1).unique()) > len(values)  # copies have no spread to measure
+        fractional = (values != values.round()).any()  # whole numbers keep their exactness
+        fits = kurtosis.median() < MOST_KURTOSIS and varied and fractional
         return self.world.total(int(fits)) == self.world.size
 
 
@@ -94,7 +96,12 @@ def fill(settings: Settings, facts: Facts) -> Settings:
     many = scheme == "joint" and facts.classes > MOST_OVO_CLASSES
     large = many and facts.count >= LARGE_PROBE and not facts.rows.sparse
     updates = _margin_in_updates(settings, facts, scheme)
-    settings = replace(settings, init=_init(settings, facts, scheme, many and updates > 0))
+    if settings.init is None:
+        possible = many and updates and not _discriminant_lacks(settings, facts, scheme)
+        suits = possible and _suits_discriminant(settings, facts)
+        settings = replace(settings, init="lda" if suits else "zeros")
+    elif settings.init == "lda" and (lack := _discriminant_lacks(settings, facts, scheme)):
+        raise SettingError("init", f"lda needs {lack}")
     large_batch = 1024 if settings.init == "lda" else 512  # from zero, large steps overshoot
     batch_size = int(settings.batch_size or (large_batch if large else 128 if many else 32))
     lr = settings.lr or _rate(settings, facts, batch_size)
@@ -145,6 +152,8 @@ def _epochs(settings: Settings, facts: Facts, large: bool = False) -> int:
 
 
 def _scheme(settings: Settings, facts: Facts) -> Scheme:
+    if settings.init == "lda" and settings.activation == "step":
+        return "joint"
     few = facts.classes <= MOST_OVO_CLASSES
     if facts.pixels:
         return "ovo" if few and not settings.association else "ovr"
@@ -155,19 +164,24 @@ def _scheme(settings: Settings, facts: Facts) -> Scheme:
     return "ovr" if settings.activation == "sigmoid" else "joint"
 
 
-def _init(settings: Settings, facts: Facts, scheme: Scheme, is_probe: bool) -> Start:
-    rows = facts.rows
-    dense_joint = scheme == "joint" and facts.classes > 2 and not rows.sparse
-    possible = dense_joint and settings.bias and rows.features <= MOST_LDA_FEATURES
-    if settings.init == "lda" and not possible:
-        needs = f"the joint rule, a bias, and dense rows of up to {MOST_LDA_FEATURES:,} features"
-        raise SettingError("init", f"lda needs {needs}")
-    if settings.init:
-        return settings.init
-    plain = not (settings.penalty or settings.association or settings.weights or facts.partial)
-    # With more than two rows for each weight, the rule does as well on its own.
-    few_rows = rows.features <= facts.count <= 2 * rows.features * facts.classes
-    return "lda" if is_probe and possible and plain and few_rows and facts.bell_shaped else "zeros"
+def _suits_discriminant(settings: Settings, facts: Facts) -> bool:
+    if settings.penalty or settings.association or settings.weights or facts.partial:
+        return False
+    features, classes = facts.rows.features, facts.classes
+    fewest = classes + max(features, 2 * classes)  # to measure the spread within the classes
+    most = 2 * features * classes  # with more rows for each weight, the rule does as well alone
+    return fewest <= facts.count <= most and facts.bell_shaped
+
+
+def _discriminant_lacks(settings: Settings, facts: Facts, scheme: Scheme) -> str:
+    needs = {
+        "three classes or more": facts.classes > 2,
+        "the joint rule": scheme == "joint",
+        "a bias": settings.bias,
+        "dense rows": not facts.rows.sparse,
+        f"at most {MOST_LDA_FEATURES:,} features": facts.rows.features <= MOST_LDA_FEATURES,
+    }
+    return next((need for need, met in needs.items() if not met), "")
 
 
 def _rate(settings: Settings, facts: Facts, batch_size: int) -> float:

@@ -30,8 +30,9 @@ def discriminant(rows: Loader, classes: int, world: World) -> tuple[Tensor, Tens
 
     some = rows.subset(sample(len(rows), max(FEWEST_ROWS, ROWS_PER_FEATURE * rows.features)))
     factor, _ = torch.linalg.cholesky_ex(_covariance(some, means, world))
-    weight = torch.cholesky_solve(means.T, factor).T
-    return weight, (sizes / sizes.sum()).log() - (weight * means).sum(1) / 2
+    centre = means.mean(0)  # what all the classes share decides nothing, and would hide the rest
+    weight = torch.cholesky_solve((means - centre).T, factor).T
+    return weight, (sizes / sizes.sum()).log() - (weight * (means + centre)).sum(1) / 2
 
 
 def _covariance(rows: Loader, means: Tensor, world: World) -> Tensor:

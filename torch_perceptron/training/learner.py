@@ -131,17 +131,17 @@ class Learner:
         if self.world.size > 1:
             stats = self._mix(stats)
         if stats.is_cuda:  # one transfer, which is the epoch's only wait for the device
-            fetched = torch.cat([stats.ravel(), self.state.weights.abs().amax().view(1)]).cpu()
-            figures, largest = fetched[:-1].view(-1, 2).numpy(), float(fetched[-1])
+            fetched = torch.cat([stats.ravel(), self.state.weights.norm().view(1)]).cpu()
+            figures, length = fetched[:-1].view(-1, 2).numpy(), float(fetched[-1])
         else:
             # Sparse weights take longer to look over than to train, and grow no faster later on.
             look = not (self.sparse and self._looked)
-            figures, largest = stats.numpy(), _length(self.state.weights.numpy()) if look else 0
+            figures, length = stats.numpy(), _length(self.state.weights.numpy()) if look else 0
             self._looked = True
         units_per_row = 2 if self.rule.joint else self.job.units_per_row
         updates, squared_errors = figures.T.tolist()
         loss = math.fsum(squared_errors) / (rows * units_per_row)
-        sound = self.scale * largest < limits.LARGEST_WEIGHT
+        sound = self.scale * length < limits.LARGEST_WEIGHT
         return [int(count) for count in updates], loss if sound else math.nan
 
     def snapshot(self, *, averaged: bool = True) -> Snapshot:
