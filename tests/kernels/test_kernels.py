@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from torch_perceptron.kernels import Examples, cpu, eager, estimates, jit, joint, products, scoring
+from torch_perceptron.kernels.rows import CACHED_BYTES
 from torch_perceptron.model import straight_through
 from torch_perceptron.rule import Rule, State
 from torch_perceptron.training.multiclass import ClassMap
@@ -381,6 +382,20 @@ def test_sparse_rows_unsorted_repeated_and_empty(monkeypatch, units):
     weight = state.weights[:, :-1].numpy()
     for rows in (x, x[:1]):
         np.testing.assert_array_equal(scoring.scores(rows, weight), rows @ weight.T)
+
+
+@pytest.mark.parametrize("units", [1, 20])
+def test_sparse_weights_that_outgrow_the_cache(units):
+    examples = random_examples(40, 50, max(2, units), dtype=torch.float32)
+    signs = ClassMap(max(2, units), "ovr").signs
+    narrow, correction, stats = run("torch", examples, signs, Rule(4), epochs=1)
+    x, step = sparse.csr_array(examples.x.numpy()), CACHED_BYTES // (8 * units * 49)
+    wide = sparse.csr_array((x.data, step * x.indices, x.indptr), (40, 50 * step))
+    state = State(*torch.zeros(2, units, 50 * step + 1, dtype=torch.float64))
+    order = torch.randperm(40, generator=torch.Generator().manual_seed(0))
+    found = cpu.epoch(examples._replace(x=wide), order, torch.tensor(signs), state, Rule(4))
+    ours = state.weights[:, ::step], state.correction[:, ::step], found
+    torch.testing.assert_close(ours, (narrow, correction, stats), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("gap", [0, 1e-9, 1e-5, 1])

@@ -16,6 +16,8 @@ from ..utils.arrays import aligned_zeros, is_sparse
 from .jit import INLINED, inlined
 from .simd import L1, L2, LANES, dots, prefetch, sparse_dot, sparse_dots
 
+CACHED_BYTES = 6 * 2**20  # of weights; past this, waiting for them costs more than the sums
+
 
 class CSR(NamedTuple):
     starts: np.ndarray  # [rows + 1]
@@ -88,6 +90,9 @@ def _score_row(w: Any, units: Any, count: Any, x: Any, row: Any, later: Any, out
     def sparse(w: Any, units: Any, count: Any, x: Any, row: Any, later: Any, out: Any) -> None:
         start, stop = x.starts[row], x.starts[row + np.uint64(1)]
         _prefetch_entries(x, np.int64(x.starts[later]), np.int64(x.starts[later + np.uint64(1)]))
+        if _outgrows_cache(w):
+            for unit in range(0, len(w), LANES):
+                _prefetch_weights(w[unit], x, start, stop)
         if w.strides[1] == 8:  # a lone unit
             out[0] = sparse_dot(w, x, start, stop)
             return
@@ -112,7 +117,10 @@ def _add_row(w: Any, unit: Any, amount: Any, x: Any, row: Any) -> Any:
             target[j] += factor * source[j]
 
     def sparse(w: Any, unit: Any, amount: Any, x: Any, row: Any) -> None:
-        for entry in range(x.starts[row], x.starts[row + np.uint64(1)]):
+        start, stop = x.starts[row], x.starts[row + np.uint64(1)]
+        if _outgrows_cache(w):
+            _prefetch_weights(w[unit], x, start, stop)
+        for entry in range(start, stop):
             w[unit, x.columns[entry]] += amount * x.values[entry]
 
     return dense if isinstance(x, types.Array) else sparse
@@ -129,3 +137,15 @@ def _prefetch_entries(x: CSR, entry: int, stop: int) -> None:
         prefetch(x.columns, entry, L2)
         prefetch(x.values, entry, L2)
         entry += x.line
+
+
+@inlined
+def _outgrows_cache(w: np.ndarray) -> bool:
+    return w.shape[1] * w.strides[1] > CACHED_BYTES
+
+
+@inlined
+def _prefetch_weights(w: np.ndarray, x: CSR, start: int, stop: int) -> None:
+    """Asked for all at once, they come sooner than when the sums ask for them one by one."""
+    for entry in range(start, stop):
+        prefetch(w, x.columns[entry], L2)

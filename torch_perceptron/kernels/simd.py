@@ -223,7 +223,8 @@ def sparse_dots(_: Any, weights: Any, firsts: Any, x: Any, start: Any, stop: Any
 @intrinsic(prefer_literal=True)
 def prefetch(_: Any, array: Any, index: Any, cache: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data = context.make_array(array)(context, builder, args[0]).data
-        _prefetch(builder, builder.gep(data, [args[1]]), cache.literal_value)
+        view = context.make_array(array)(context, builder, args[0])
+        pointer = cgutils.get_item_pointer(context, builder, array, view, [args[1]])
+        _prefetch(builder, pointer, cache.literal_value)
 
     return types.void(array, types.intp, cache), generate
