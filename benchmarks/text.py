@@ -116,16 +116,18 @@ def csr(folder: Path) -> None:
     for name in ("imdb", "sst2", "a9a", "newsgroups"):
         x, y, test_x, test_y = a9a(folder) if name == "a9a" else texts(folder, name)
         if name != "a9a":
-            words = TfidfVectorizer(sublinear_tf=True, dtype=np.float32).fit(x)
+            words = TfidfVectorizer(sublinear_tf=True).fit(x)
             x, test_x = words.transform(x), words.transform(test_x)
         models = (
             PerceptronClassifier(max_iter=10, batch_size=1, average=False, multiclass="ovr"),
             Perceptron(max_iter=10, tol=None, n_jobs=-1),
         )
-        mine, theirs = (
-            (timed(partial(m.fit, x, y), 9)[0], m.score(test_x, test_y)) for m in models
-        )
-        compare(f"{name}, CSR, ten epochs at batch 1", mine, "scikit-learn `Perceptron`", theirs)
+        for dtype in ("float64", "float32"):  # scikit-learn's weights take the rows' type
+            x = type(x)((x.data.astype(dtype), x.indices, x.indptr), x.shape)
+            mine, theirs = (
+                (timed(partial(m.fit, x, y), 15)[0], m.score(test_x, test_y)) for m in models
+            )
+            compare(f"{name}, {dtype}", mine, "scikit-learn `Perceptron`", theirs)
     plain, thin = (PerceptronClassifier(penalty=penalty).fit(x, y) for penalty in (None, "l1"))
     header("newsgroups", "weights that are not 0", "accuracy")
     for title, model in (("no penalty", plain), ('`penalty="l1"`', thin)):
