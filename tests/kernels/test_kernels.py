@@ -345,6 +345,13 @@ def test_the_matrix_product_changes_no_bit_of_the_joint_rule(monkeypatch, size, 
     torch.testing.assert_close(run("product", *problem), run("numba", *problem), rtol=0, atol=0)
 
 
+def test_bfloat16_is_left_alone_where_onednn_may_not_use_it():
+    code = "from torch_perceptron.kernels.estimates import HAS_BFLOAT16; assert not HAS_BFLOAT16"
+    subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}, check=True
+    )
+
+
 @pytest.mark.skipif(not BFLOAT16, reason="the CPU has no bfloat16")
 @pytest.mark.parametrize(("offset", "coarse"), [(0, True), (30, False)])
 @pytest.mark.parametrize("aligned", [False, True])

@@ -11,7 +11,11 @@ from torch import Tensor
 from .jit import compiled
 
 WORTH_ONEDNN = 2**23  # multiplications
-HAS_BFLOAT16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+HAS_BFLOAT16 = bool(
+    torch.cpu.get_capabilities().get("avx512_bf16")
+    and torch.backends.mkldnn.is_available()
+    and torch.ops.mkldnn._is_mkldnn_bf16_supported()  # ONEDNN_MAX_CPU_ISA may forbid it
+)
 UNITS_TO_REPAY_BFLOAT16 = 256  # it is twice as fast as float32, but leaves more close calls
 MOST_CLOSE_CALLS, SAMPLED_ROWS = 0.02, 4  # a share of the units, judged on these rows
 STEPS_BEFORE_RETRY = 16
