@@ -38,6 +38,15 @@ def timed(work: Callable[[], Any], repeats: int = 5, calls: int = 1) -> tuple[fl
     return statistics.median(samples), result
 
 
+def in_turns(*measures: Callable[[], Any], rounds: int = 3) -> list[Any]:
+    """Each measure's quickest round, so that a busy spell on the machine hits no side alone.
+
+    A measure returns its seconds first, as `timed` does.
+    """
+    results = [[measure() for measure in measures] for _ in range(rounds)]
+    return [min(own, key=lambda result: result[0]) for own in zip(*results, strict=True)]
+
+
 def duration(seconds: float) -> str:
     unit, factor = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
     return f"{seconds * factor:.3g} {unit}"

@@ -19,7 +19,18 @@ from torch import nn
 from torch_perceptron import PerceptronClassifier
 from torch_perceptron.kernels.estimates import estimate
 
-from .common import Arrays, Timing, compare, comparison_header, header, once, row, run_groups, timed
+from .common import (
+    Arrays,
+    Timing,
+    compare,
+    comparison_header,
+    header,
+    in_turns,
+    once,
+    row,
+    run_groups,
+    timed,
+)
 
 
 def two_hundred_classes() -> Arrays:
@@ -77,9 +88,9 @@ def adam_curve(data: tuple[Any, ...], batch_size: int, lr: float, epochs: int) -
 
 
 def beside_adam(data: tuple[Any, ...]) -> None:
-    """Our default fit, beside the quickest of six Adam settings to come within 0.1 points of it.
+    """Our default fit, beside the quickest of six Adam settings to come close to its accuracy.
 
-    If none does, it is the quickest to come within half a point of Adam's own best.
+    Close is within 0.1 points, and within 0.5, of ours or of Adam's own best if that is lower.
     """
     x, y, test_x, test_y = data
     seconds, model = timed(partial(PerceptronClassifier().fit, x, y), 3)
@@ -94,10 +105,10 @@ def beside_adam(data: tuple[Any, ...]) -> None:
         for p in adam_curve(data, size, lr, 8)
     ]
     best = max(accuracy or 0 for _, accuracy in points)
-    matched = best >= ours[1] - 0.001
-    goal = ours[1] - 0.001 if matched else best - 0.005
-    peer = "`nn.Linear` with Adam" + ("" if matched else f", whose best is {best:.1%}")
-    compare(title, ours, peer, min(point for point in points if point[1] >= goal))
+    for short in (0.001, 0.005):
+        goal = min(ours[1], best) - short
+        peer = f"`nn.Linear` with Adam, to {goal:.1%}; its best is {best:.1%}"
+        compare(title, ours, peer, min(point for point in points if point[1] >= goal))
     if x.is_cpu:
         seconds, plain = once(partial(PerceptronClassifier(init="zeros").fit, x, y))
         compare(title, ours, 'ours with `init="zeros"`', (seconds, plain.score(test_x, test_y)))
@@ -114,23 +125,25 @@ def adam(_: Path) -> None:
 
 def rates(_: Path) -> None:
     x, y, *_ = clouds(100_000, 1000)
-    (one, _), (three, model) = (
-        timed(partial(PerceptronClassifier(max_iter=n).fit, x, y), 3) for n in (1, 3)
-    )
+    model = PerceptronClassifier().fit(x, y)
     w = torch.tensor(model.coef_, dtype=torch.float32)
+    works = (
+        partial(PerceptronClassifier(max_iter=1).fit, x, y),
+        partial(PerceptronClassifier(max_iter=3).fit, x, y),
+        lambda: [(part @ w.T).shape for part in x.split(2048)],
+        lambda: [estimate(part, w).shape for part in x.split(2048)],
+        partial(model.predict, x),
+        lambda: (x @ w.T).argmax(1),
+    )
+    one, three, plain, onednn, ours, theirs = (
+        seconds for seconds, _ in in_turns(*(partial(once, work) for work in works), rounds=5)
+    )
     header("100,000 × 768, 1,000 classes", "GFLOP/s", "an epoch's share of it")
     work, epoch = 2e-9 * x.numel() * 1000, (three - one) / 2
     row("an epoch of the joint rule", f"{work / epoch:.0f}", "")
-    for title, product in (
-        ("`x @ w.T`", lambda part: part @ w.T),
-        ("oneDNN's product", partial(estimate, weight=w)),
-    ):
-        seconds, _ = timed(lambda run=product: [run(part).shape for part in x.split(2048)], 3)
+    for title, seconds in (("`x @ w.T`", plain), ("oneDNN's float32 product", onednn)):
         row(title, f"{work / seconds:.0f}", f"{seconds / epoch:.0%}")
     comparison_header()
-    ours, theirs = (
-        timed(f, 3)[0] for f in (partial(model.predict, x), lambda: (x @ w.T).argmax(1))
-    )
     compare("predicting those rows", (ours, None), "`(x @ w.T).argmax(1)`", (theirs, None))
 
 

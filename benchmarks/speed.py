@@ -32,6 +32,7 @@ from .common import (
     compare,
     comparison_header,
     dataset,
+    in_turns,
     run_groups,
     timed,
     trained,
@@ -50,6 +51,12 @@ def fitting(
     return seconds, model.score(test_x.astype(x.dtype), test_y)
 
 
+def module_fitting(data: Arrays) -> Timing:
+    x, y = map(torch.from_numpy, data[:2])
+    settings = {"epochs": 10, "batch_size": 1, "average": False}
+    return timed(lambda: fit(Perceptron(784), x, y, **settings), 15)[0], None
+
+
 def mlpack_fitting(data: Arrays) -> Timing:
     import mlpack
 
@@ -63,19 +70,18 @@ def mlpack_fitting(data: Arrays) -> Timing:
 def pair() -> None:
     for name, classes in (("mnist", (3, 5)), ("fashion-mnist", (2, 4))):
         data, work = arrays(name, classes), "{} {} vs {}".format(name, *classes)
-        ours, theirs = fitting(Ours(), data, repeats=15), fitting(Theirs(), data, np.float32, 9)
+        ours, averaged, module, theirs = in_turns(
+            partial(fitting, Ours(), data, repeats=15),
+            partial(fitting, Ours(average=True), data, repeats=15),
+            partial(module_fitting, data),
+            partial(fitting, Theirs(), data, np.float32),
+            rounds=5,
+        )
         compare(work, ours, "scikit-learn", theirs)
         if name != "mnist":
             continue
-        compare(
-            f"{work}, averaged", fitting(Ours(average=True), data, repeats=15), "the same", theirs
-        )
-        x, y = map(torch.from_numpy, data[:2])
-        settings = {"epochs": 10, "batch_size": 1, "average": False}
-        seconds, _ = timed(
-            partial(lambda *a, **k: fit(Perceptron(784), *a, **k), x, y, **settings), 15
-        )
-        compare(f"{work}, `fit(module, ...)`", (seconds, None), "the same", theirs)
+        compare(f"{work}, averaged", averaged, "the same", theirs)
+        compare(f"{work}, `fit(module, ...)`", module, "the same", theirs)
         if find_spec("mlpack"):
             compare(work, ours, "mlpack", mlpack_fitting(data))
 
@@ -83,9 +89,13 @@ def pair() -> None:
 def ten() -> None:
     for name in ("mnist", "fashion-mnist"):
         data = arrays(name)
-        ovo = fitting(OneVsOneClassifier(Theirs(), n_jobs=-1), data, np.float32, 3)
-        compare(f"{name}, one-vs-one", fitting(Ours(multiclass="ovo"), data), "scikit-learn", ovo)
-        ours, theirs = fitting(Ours(), data), fitting(Theirs(), data, np.float32, 3)
+        our_pairs, their_pairs, ours, theirs = in_turns(
+            partial(fitting, Ours(multiclass="ovo"), data),
+            partial(fitting, OneVsOneClassifier(Theirs(), n_jobs=-1), data, np.float32, 1),
+            partial(fitting, Ours(), data),
+            partial(fitting, Theirs(), data, np.float32, 1),
+        )
+        compare(f"{name}, one-vs-one", our_pairs, "scikit-learn", their_pairs)
         compare(f"{name}, one-vs-rest", ours, "scikit-learn", theirs)
         if find_spec("mlpack"):
             compare(f"{name}, one-vs-rest", ours, "mlpack", mlpack_fitting(data))

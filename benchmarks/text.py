@@ -30,6 +30,7 @@ from .common import (
     comparison_header,
     duration,
     header,
+    in_turns,
     isolated,
     once,
     row,
@@ -124,9 +125,8 @@ def csr(folder: Path) -> None:
         )
         for dtype in ("float64", "float32"):  # scikit-learn's weights take the rows' type
             x = type(x)((x.data.astype(dtype), x.indices, x.indptr), x.shape)
-            mine, theirs = (
-                (timed(partial(m.fit, x, y), 15)[0], m.score(test_x, test_y)) for m in models
-            )
+            rounds = in_turns(*(partial(timed, partial(m.fit, x, y)) for m in models), rounds=5)
+            mine, theirs = ((seconds, m.score(test_x, test_y)) for seconds, m in rounds)
             compare(f"{name}, {dtype}", mine, "scikit-learn `Perceptron`", theirs)
     plain, thin = (PerceptronClassifier(penalty=penalty).fit(x, y) for penalty in (None, "l1"))
     header("newsgroups", "weights that are not 0", "accuracy")
