@@ -27,10 +27,8 @@ def test_it_is_the_textbooks_discriminant(monkeypatch, device, block_bytes):
     expected = (means - means.mean(0)) @ np.linalg.inv(ledoit_wolf(X - means[Y])[0])
     weight, bias = discriminant(Loader(X, Y, device=torch.device(device)), 40, ALONE)
     np.testing.assert_allclose(weight, expected, atol=1e-3)
-    priors = np.log(np.bincount(Y) / len(Y))
-    np.testing.assert_allclose(
-        bias, priors - (expected * (means + means.mean(0))).sum(1) / 2, atol=1e-2
-    )
+    offsets = np.log(np.bincount(Y)) - (expected * (means + means.mean(0))).sum(1) / 2
+    np.testing.assert_allclose(bias, offsets - offsets.mean(), atol=1e-2)
 
 
 @pytest.mark.parametrize("scale", [1e-20, 1, 1e5])

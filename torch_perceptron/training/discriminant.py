@@ -18,7 +18,7 @@ LEAST_SHRINKAGE = 1e-3
 
 
 def discriminant(rows: Loader, classes: int, world: World) -> tuple[Tensor, Tensor]:
-    """Weights [classes, features] and biases [classes], whose scores are log-probabilities."""
+    """Weights [classes, features] and biases [classes], whose scores are logits."""
     sums = torch.zeros(classes, rows.features, dtype=torch.float64, device=rows.device)
     sizes = sums.new_zeros(classes)
     for x, labels, weight in _blocks(rows):
@@ -32,7 +32,8 @@ def discriminant(rows: Loader, classes: int, world: World) -> tuple[Tensor, Tens
     factor, _ = torch.linalg.cholesky_ex(_covariance(some, means, world))
     centre = means.mean(0)  # what all the classes share decides nothing, and would hide the rest
     weight = torch.cholesky_solve((means - centre).T, factor).T
-    return weight, (sizes / sizes.sum()).log() - (weight * (means + centre)).sum(1) / 2
+    bias = sizes.log() - (weight * (means + centre)).sum(1) / 2
+    return weight, bias - bias.mean()
 
 
 def _covariance(rows: Loader, means: Tensor, world: World) -> Tensor:
