@@ -55,12 +55,15 @@ class Association(Transform):
         """Cut the filters from some training images. Their labels play no part."""
         most = max(8, 400_000 // (self.shape[0] * self.shape[1]))
         x = rows.sample(most).resident.x
-        generator = torch.Generator().manual_seed(seed)
-        patches = nn.functional.unfold(self._upright(x), SIDE, padding=self.padding)
-        patches = patches.transpose(1, 2).flatten(0, 1)
-        patches = patches[torch.randint(len(patches), (50_000,), generator=generator)].double()
-        patches = patches.shape[1] * patches - patches.sum(1, keepdim=True)  # zero mean, yet whole
-        contrast = patches.square().sum(1)
+        down, across = self.padding
+        images = nn.functional.pad(self._upright(x), (across, across, down, down))
+        windows = images.unfold(2, SIDE, 1).unfold(3, SIDE, 1).permute(0, 2, 3, 1, 4, 5)  # a view
+        generator, places = torch.Generator().manual_seed(seed), windows.shape[:3]
+        drawn = torch.randint(places.numel(), (50_000,), generator=generator)
+        patches = windows[np.unravel_index(drawn.numpy(), places)].flatten(1)
+        total = patches.sum(1, keepdim=True)
+        patches = patches.mul_(patches.shape[1]).sub_(total).double()  # zero mean, yet whole
+        contrast = torch.einsum("pi,pi->p", patches, patches)
         patches = patches[contrast >= contrast.median()]
 
         # Whitening makes a filter answer to what is special about its patch.
@@ -71,7 +74,7 @@ class Association(Transform):
         filters = nn.functional.normalize(filters, dim=1)
         self.filters = (127 * filters).round().to(torch.int8).reshape(self.filters.shape)
         responses = torch.cat([self._responses(part) for part in self._chunks(x[:200])]).flatten()
-        strong = responses.kthvalue(max(1, int(0.999 * len(responses)))).values
+        strong = responses.topk(len(responses) - int(0.999 * len(responses)) + 1).values[-1]
         self.gain = 255**2 / strong.clamp(min=1).float()
 
     def names(self, before: Names, schema: Schema) -> Names:
