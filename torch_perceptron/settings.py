@@ -15,6 +15,7 @@ from .utils.errors import SettingError
 
 Activation = Literal["step", "sigmoid"]
 Init = Literal["zeros", "uniform", "normal"]
+RANDOM_INITS = ("uniform", "normal")
 Start = Literal[Init, "lda"]
 Scheme = Literal["ovo", "ovr", "joint"]
 PenaltyKind = Literal["l1", "l2", "elasticnet"]

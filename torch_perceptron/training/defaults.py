@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from ..settings import Scheme, Settings
+from ..settings import RANDOM_INITS, Scheme, Settings
 from ..utils.errors import SettingError
 from .distributed import World
 from .loader import Loader
@@ -190,7 +190,7 @@ def _rate(settings: Settings, facts: Facts, batch_size: int) -> float:
         per_row = SIGMOID_RATE / math.sqrt(min(batch_size, facts.count)) / (facts.mean_square + 1)
         return _two_digits(per_row * batch_size / facts.row_weight)
     # From zero the rate changes nothing. Random weights take whole rows to undo.
-    return batch_size if settings.init in ("uniform", "normal") else 1
+    return batch_size if settings.init in RANDOM_INITS else 1
 
 
 def _margin_in_updates(settings: Settings, facts: Facts, scheme: Scheme) -> float:

@@ -14,7 +14,7 @@ from ..kernels import Examples
 from ..kernels.rows import by_feature
 from ..model import Perceptron
 from ..rule import Rule, State, weight_sum
-from ..settings import Settings
+from ..settings import RANDOM_INITS, Settings
 from ..utils import limits
 from ..utils.arrays import CPU
 from ..utils.errors import SettingError
@@ -72,7 +72,7 @@ class Learner:
         self.penalty = (
             Penalty(settings, self.scale, self.state.weights) if settings.penalty else None
         )
-        if settings.weights is not None or settings.init in ("uniform", "normal"):
+        if settings.weights is not None or settings.init in RANDOM_INITS:
             self.start_from(*_initial_weights(settings, class_map.units, rows.features))
 
     def __copy__(self) -> "Learner":
