@@ -52,7 +52,8 @@ def epoch(
     row_values = len(x.values) // examples.x.shape[0] if sparse else x.shape[1]
     ahead = min(16, 1 + BYTES_AHEAD // (1 + row_values * (8 if sparse else x.itemsize)))
     adds_bytes = not sparse and x.dtype == np.uint8 and sample_weight is None and not rule.sigmoid
-    stats, group = np.empty((count, 2)), LANES if sparse else 1
+    # A thread takes whole vectors of sparse units. A feature's two vectors are fetched as one.
+    stats, group = np.empty((count, 2)), (LANES if count > 2 * LANES else count) if sparse else 1
 
     def train(groups: slice) -> None:
         part = slice(groups.start * group, groups.stop * group)
