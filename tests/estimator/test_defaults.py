@@ -15,6 +15,7 @@ from sklearn.model_selection import cross_val_score
 from tests.helpers import assert_equal
 from torch_perceptron import Perceptron, PerceptronClassifier, fit, train
 from torch_perceptron.training import loader
+from torch_perceptron.utils import limits
 
 WINE, IRIS, CANCER = (load(return_X_y=True) for load in (load_wine, load_iris, load_breast_cancer))
 
@@ -222,6 +223,13 @@ def test_millions_of_sparse_features():
         PerceptronClassifier(max_iter=3).fit(x, np.arange(200) % 2).score(x, np.arange(200) % 2)
         == 1
     )
+
+
+def test_the_limit_on_entries_is_for_one_row(monkeypatch):
+    monkeypatch.setattr(limits, "ROW_ENTRIES", 3)
+    assert PerceptronClassifier().fit(sparse.eye(4), [0, 0, 1, 1]).n_features_in_ == 4
+    with pytest.raises(ValueError, match="4 entries in a row is past the limit of 3"):
+        PerceptronClassifier().fit(sparse.csr_array(np.tri(4)), [0, 0, 1, 1])
 
 
 @pytest.mark.parametrize("options", [{}, {"activation": "sigmoid"}, {"penalty": "l1"}], ids=str)

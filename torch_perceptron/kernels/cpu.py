@@ -19,7 +19,7 @@ from ..utils.arrays import is_sparse
 from . import narrow
 from .eager import Examples
 from .jit import compiled, inlined, parallel_for
-from .rows import add_row, announce_row, as_by_feature, for_kernel, score_row
+from .rows import add_row, as_by_feature, for_kernel, locate, score_row
 from .simd import LANES
 
 BYTES_AHEAD = 2**14  # shuffled rows come from far away: ask for them this early
@@ -35,8 +35,8 @@ UNIT = np.dtype(
     ],
     align=True,
 )
-ENTRY = np.dtype([("row", np.uint32), ("label", np.uint32), ("place", np.uint32)], align=True)
-NOTE = np.dtype([("unit", np.uint64), ("row", np.uint32), ("error", np.float64)], align=True)
+ENTRY = np.dtype([("row", np.uint64), ("label", np.uint32), ("place", np.uint32)], align=True)
+NOTE = np.dtype([("unit", np.uint64), ("row", np.uint64), ("error", np.float64)], align=True)
 
 
 def epoch(
@@ -44,7 +44,7 @@ def epoch(
 ) -> Tensor:
     sparse, count = is_sparse(examples.x), state.weights.shape[0]
     laid_out = as_by_feature(state.weights) if sparse else state.weights
-    x: Any = for_kernel(examples.x)
+    x: Any = for_kernel(examples.x, count)
     labels, places, weights = examples.labels.numpy(), order.numpy(), laid_out.numpy()
     sample_weight = None if examples.sample_weight is None else examples.sample_weight.numpy()
     correction = None if state.correction is None else state.correction.numpy()
@@ -135,20 +135,19 @@ def _epoch(
     queued = 0  # the rows that some unit wants, with their labels and their places in `order`
     for place in range(len(order)):
         entry, index = queue[np.uint64(queued)], np.uint64(order[place])
-        entry.row, entry.label, entry.place = index, labels[index], place
-        queued += wanted_count[entry.label] > 0
+        entry.row, entry.label, entry.place = locate(x, index), labels[index], place
+        queued += wanted_count[entry.label] > 0 if lone is None else 1
 
     noted, last = 0, np.uint64(queued - 1)
     for at in range(np.uint64(queued)):  # unsigned indices spare Numba its check for negative ones
         row, label = queue[at].row, queue[at].label
         later = queue[min(at + np.uint64(ahead), last)].row
-        announce_row(x, queue[min(at + np.uint64(2 * ahead), last)].row)
         mine = wanted[label] if joint is None else wanted[0]
         count = wanted_count[label] if lone is None else 1
         score_row(w, mine, count, x, row, later, scores)
         weight = 1.0
         if sample_weight is not None:
-            weight = sample_weight[row]
+            weight = sample_weight[order[queue[at].place]]
         for k in range(count):
             index = mine[k] if lone is None else np.uint64(0)
             unit = units[index]
@@ -167,7 +166,7 @@ def _epoch(
                 error = sign
                 unit.squared_error += not sign * score > 0
             if error * weight != 0:
-                note = notes[noted]
+                note = notes[np.uint64(noted)]
                 note.unit, note.row, note.error = index, row, error * weight
                 noted += 1
         if joint is not None:
@@ -179,7 +178,7 @@ def _epoch(
 
         if noted == 0:
             continue
-        batch = queue[at].place // rule.batch_size
+        batch = np.int64(queue[at].place // np.uint64(rule.batch_size))
         if at < last and queue[at + np.uint64(1)].place < (batch + 1) * rule.batch_size:
             continue
         for k in range(noted):
@@ -225,14 +224,14 @@ def apply_note(
     step: float,
     rule: Rule,
 ) -> None:
-    bias = weights.shape[1] - 1
-    add_row(w, note.unit, note.error, x, note.row)
-    weights[note.unit, bias] += note.error * rule.bias_input
-    units[note.unit].bias_term = weights[note.unit, bias] * rule.bias_input
-    units[note.unit].updates += 1
+    unit, row, error, bias = note.unit, note.row, note.error, np.uint64(weights.shape[1] - 1)
+    weights[unit, bias] = bias_weight = weights[unit, bias] + error * rule.bias_input
+    units[unit].bias_term = bias_weight * rule.bias_input
+    units[unit].updates += 1
+    add_row(w, unit, error, x, row)
     if correction is not None:
-        add_row(correction, note.unit, step * note.error, x, note.row)
-        correction[note.unit, bias] += step * note.error * rule.bias_input
+        add_row(correction, unit, step * error, x, row)
+        correction[unit, bias] += step * error * rule.bias_input
 
 
 def _units_by_class(

@@ -12,10 +12,12 @@ from numba import types
 from numba.extending import overload
 from torch import Tensor
 
+from ..utils import limits
 from ..utils.arrays import aligned_zeros, is_sparse
 from .jit import INLINED, inlined
 from .simd import L1, L2, LANES, dots, prefetch, sparse_dot, sparse_dots
 
+LENGTH_BITS = np.uint64(limits.ROW_ENTRIES.bit_length())
 CACHED_BYTES = 6 * 2**20  # of weights; past this, waiting for them costs more than the sums
 
 
@@ -26,12 +28,17 @@ class CSR(NamedTuple):
     line: int  # entries in a cache line
 
 
-def for_kernel(x: Any) -> np.ndarray | CSR:
+class LoneCSR(CSR):
+    """Rows for a single unit. A type of its own gets a kernel of its own, which is leaner."""
+
+
+def for_kernel(x: Any, units: int) -> np.ndarray | CSR:
     if not is_sparse(x):
         return x.numpy()
     # Unsigned indices spare Numba its check for negative ones.
     starts, columns = (index.view(f"u{index.itemsize}") for index in (x.indptr, x.indices))
-    return CSR(starts, columns, x.data, 64 // max(columns.itemsize, x.data.itemsize))
+    kind = LoneCSR if units == 1 else CSR
+    return kind(starts, columns, x.data, 64 // max(columns.itemsize, x.data.itemsize))
 
 
 def by_feature(units: int, features: int) -> Tensor:
@@ -48,6 +55,13 @@ def as_by_feature(weights: Tensor) -> Tensor:
     return by_feature(*weights.shape).copy_(weights)
 
 
+def locate(x: Any, index: Any) -> Any:
+    """A row, as the next two functions take it: its index or, if sparse, its start and length.
+
+    Shuffled rows are looked up far sooner in one pass than each in its turn.
+    """
+
+
 def score_row(w: Any, units: Any, count: int, x: Any, row: Any, later: Any, out: Any) -> None:
     """out[k] = w[units[k]] · x[row] for k < count. Row `later` is fetched meanwhile.
 
@@ -59,17 +73,14 @@ def add_row(w: Any, unit: int, amount: float, x: Any, row: int) -> None:
     """w[unit] += amount · x[row]."""
 
 
-def announce_row(x: Any, row: Any) -> None:
-    """Fetch what `score_row` will need in order to fetch this row."""
+@overload(locate, jit_options=INLINED)
+def _locate(x: Any, index: Any) -> Any:
+    def dense(x: Any, index: Any) -> Any:
+        return np.uint64(index)
 
-
-@overload(announce_row, jit_options=INLINED)
-def _announce_row(x: Any, row: Any) -> Any:
-    def dense(x: Any, row: Any) -> None:
-        pass
-
-    def sparse(x: Any, row: Any) -> None:
-        prefetch(x.starts, row, L1)
+    def sparse(x: Any, index: Any) -> Any:
+        start, stop = np.uint64(x.starts[index]), np.uint64(x.starts[index + np.uint64(1)])
+        return start << LENGTH_BITS | stop - start
 
     return dense if isinstance(x, types.Array) else sparse
 
@@ -88,14 +99,11 @@ def _score_row(w: Any, units: Any, count: Any, x: Any, row: Any, later: Any, out
             (out[np.uint64(last)],) = dots(w, (units[np.uint64(last)],), x, row, later)
 
     def sparse(w: Any, units: Any, count: Any, x: Any, row: Any, later: Any, out: Any) -> None:
-        start, stop = x.starts[row], x.starts[row + np.uint64(1)]
-        _prefetch_entries(x, np.int64(x.starts[later]), np.int64(x.starts[later + np.uint64(1)]))
+        start, stop = _span(row)
+        _prefetch_entries(x, later)
         if _outgrows_cache(w):
             for unit in range(0, len(w), LANES):
                 _prefetch_weights(w[unit], x, start, stop)
-        if w.strides[1] == 8:  # a lone unit
-            out[0] = sparse_dot(w, x, start, stop)
-            return
         for first in range(0, len(w), 3 * LANES):
             if len(w) - first > 2 * LANES:
                 sparse_dots(w, (first, first + LANES, first + 2 * LANES), x, start, stop, out)
@@ -106,19 +114,25 @@ def _score_row(w: Any, units: Any, count: Any, x: Any, row: Any, later: Any, out
         for k in range(count):
             out[k] = out[units[k]]
 
-    return dense if isinstance(x, types.Array) else sparse
+    def lone(w: Any, units: Any, count: Any, x: Any, row: Any, later: Any, out: Any) -> None:
+        _prefetch_entries(x, later)
+        out[0] = sparse_dot(w, x, *_span(row))
+
+    return dense if isinstance(x, types.Array) else lone if _is_lone(x) else sparse
 
 
 @overload(add_row, jit_options=INLINED)
 def _add_row(w: Any, unit: Any, amount: Any, x: Any, row: Any) -> Any:
+    several = not _is_lone(x)
+
     def dense(w: Any, unit: Any, amount: Any, x: Any, row: Any) -> None:
         target, source, factor = w[unit], x[row], w.dtype.type(amount)
         for j in range(len(source)):
             target[j] += factor * source[j]
 
     def sparse(w: Any, unit: Any, amount: Any, x: Any, row: Any) -> None:
-        start, stop = x.starts[row], x.starts[row + np.uint64(1)]
-        if _outgrows_cache(w):
+        start, stop = _span(row)
+        if several and _outgrows_cache(w):
             _prefetch_weights(w[unit], x, start, stop)
         for entry in range(start, stop):
             w[unit, x.columns[entry]] += amount * x.values[entry]
@@ -126,9 +140,20 @@ def _add_row(w: Any, unit: Any, amount: Any, x: Any, row: Any) -> Any:
     return dense if isinstance(x, types.Array) else sparse
 
 
+def _is_lone(x: Any) -> bool:
+    return getattr(x, "instance_class", None) is LoneCSR
+
+
 @inlined
-def _prefetch_entries(x: CSR, entry: int, stop: int) -> None:
-    if stop - entry <= 2 * x.line:
+def _span(row: np.uint64) -> tuple[np.uint64, np.uint64]:
+    start = row >> LENGTH_BITS
+    return start, start + row - (start << LENGTH_BITS)
+
+
+@inlined
+def _prefetch_entries(x: CSR, row: np.uint64) -> None:
+    entry, stop = np.int64(_span(row)[0]), np.int64(_span(row)[1])
+    if stop - entry <= 2 * x.line:  # three lines hold it, and no loop's end is mispredicted
         for near in (entry, entry + x.line, stop):
             prefetch(x.columns, near, L1)
             prefetch(x.values, near, L1)

@@ -11,7 +11,7 @@ from ..utils.arrays import Array, as_rows, is_sparse, slices
 from ..utils.errors import InputError
 from .estimates import estimate, rounding_bound
 from .jit import TOY_WORK, compiled, is_worth_compiling, parallel_for
-from .rows import as_by_feature, for_kernel, score_row
+from .rows import as_by_feature, for_kernel, locate, score_row
 from .simd import LANES
 
 AT_ONCE = 2**25  # values; a block may need converting to float64
@@ -108,7 +108,7 @@ def _sparse(x: Any, weight: np.ndarray) -> np.ndarray:
         x = as_rows(type(x)((x.data, columns, x.indptr), shape=(x.shape[0], max(1, len(used)))))
         weight = weight[:, used if len(used) else [0]]
     w = as_by_feature(torch.from_numpy(np.require(weight, np.float64, "W"))).numpy()
-    out, rows, every = np.empty((x.shape[0], len(w))), for_kernel(x), np.arange(len(w))
+    out, rows, every = np.empty((x.shape[0], len(w))), for_kernel(x, len(w)), np.arange(len(w))
 
     def score(part: slice) -> None:
         _sparse_scores(rows, w, every, part.start, out[part], np.empty(len(w) + LANES))
@@ -190,7 +190,8 @@ def _scores(
 def _sparse_scores(
     x: Any, w: np.ndarray, every: np.ndarray, first: int, out: np.ndarray, sums: np.ndarray
 ) -> None:
-    for row in range(len(out)):
-        score_row(w, every, len(w), x, np.uint64(first + row), np.uint64(first + row), sums)
+    for at in range(len(out)):
+        row = locate(x, np.uint64(first + at))
+        score_row(w, every, len(w), x, row, row, sums)
         for unit in range(len(w)):
-            out[row, unit] = sums[unit]
+            out[at, unit] = sums[unit]

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from . import limits
 from .errors import InputError
 
 KERNEL_TYPES = (torch.uint8, torch.float32, torch.float64)
@@ -75,6 +76,8 @@ def _as_csr(x: Any) -> Any:
         values = entries.values().double().numpy()
         x = sparse.coo_array((values, tuple(entries.indices().numpy())), shape=x.shape)
     x = x if isinstance(x, sparse.csr_array) else sparse.csr_array(x)
+    if x.nnz > limits.ROW_ENTRIES:
+        limits.check(int(np.diff(x.indptr).max()), limits.ROW_ENTRIES, "entries in a row")
     if x.dtype not in (np.float32, np.float64):
         x = sparse.csr_array((x.data.astype(np.float64), x.indices, x.indptr), shape=x.shape)
     return x

@@ -7,6 +7,7 @@ CLASSES = 25_000
 UNITS = 5_000  # in one-vs-one and one-vs-rest
 FEATURES = 1_000_000
 SPARSE_FEATURES = 50_000_000
+ROW_ENTRIES = 250_000_000  # of a sparse row, with repeats; the kernels count them in 28 bits
 ASSOCIATED_FEATURES = 10_000  # of a table under association units
 WEIGHTS = 300_000_000  # units × features
 LARGEST_WEIGHT = 1e100  # past this, scores and their squares overflow
