@@ -13,7 +13,7 @@ import pytest
 import torch
 from PIL import Image
 
-from tests.helpers import accuracy_of, labels_of, read_file, table
+from tests.helpers import accuracy_of, assert_equal, labels_of, read_file, table
 from torch_perceptron import InputError, fit, load, train
 from torch_perceptron.training import loader
 
@@ -161,6 +161,15 @@ def test_confidence_on_wide_rows_and_on_noise(random, options):
     assert sure_answers_are_right(train((x[:500], y[:500]), **options).model, x[500:], y[500:])
     claims = train((noise[:500], y[:500]), **options).model.predict_proba(noise[500:]).max(1)
     assert np.median(claims) < 0.7
+
+
+@pytest.mark.parametrize("options", [{}, {"backend": "torch"}, {"model": "mlp"}], ids=str)
+def test_a_callers_autocast_changes_no_weight(sample, options):
+    rows = sample[0][:500], sample[1][:500]
+    expected = train(rows, epochs=2, **options).model
+    with torch.autocast("cpu"):
+        model = train(rows, epochs=2, **options).model
+    assert_equal(model.state_dict(), expected.state_dict())
 
 
 @pytest.mark.parametrize("rows", [1000, 5000])

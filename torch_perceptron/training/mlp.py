@@ -104,7 +104,11 @@ class Backprop:
 
     def learn(self, examples: Examples, order: Tensor) -> Tensor:
         device, total = order.device, torch.zeros((), device=order.device)
-        with torch.enable_grad(), torch.random.fork_rng(devices=[device] if order.is_cuda else []):
+        with (
+            torch.enable_grad(),
+            torch.autocast(device.type, enabled=False),  # it would keep casts of stale weights
+            torch.random.fork_rng(devices=[device] if order.is_cuda else []),
+        ):
             generators = torch.cuda.default_generators
             generator = generators[device.index] if order.is_cuda else torch.default_generator
             generator.manual_seed(hash((self.seed, self.world.rank, self.rows_done)))  # for dropout
