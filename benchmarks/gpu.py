@@ -76,9 +76,11 @@ def report(device: str, name: str, large_rows: int, probe_rows: int, mlp_epochs:
     beside(f"{large_rows:,} × 1,024 float32, batch 4,096", ours, "only reading it", reading, "0.5x")
     del large
 
-    layer = partial(trained, data, association=True, device=device)
-    accuracy = accuracy_on(layer(), data)
-    row(f"`--association`, {accuracy:.2%}", duration(seconds(layer, 1)), "", "≤ 0.25 s")
+    for flags, options in (("", {}), (" --epochs 5", {"epochs": 5})):
+        layer = partial(trained, data, association=True, device=device, **options)
+        work = f"`--association{flags}`, {accuracy_on(layer(), data):.2%}"
+        on_cpu = seconds(partial(layer, device="cpu"), 1)
+        beside(work, seconds(layer, 3), "our CPU kernel", on_cpu, "≤ 0.25 s to 99%")
     mlp = partial(trained, data, model="mlp", device=device)
     mlp(epochs=1), peers.usual_mlp(peers.loader(x[:512], y[:512], 128), device, 1)  # warm-ups
     ours = seconds(partial(mlp, epochs=mlp_epochs), 0)
@@ -86,7 +88,8 @@ def report(device: str, name: str, large_rows: int, probe_rows: int, mlp_epochs:
     beside(f"the MLP, {mlp_epochs} epochs", ours, "the `DataLoader` loop", usual, "5x")
 
     comparison_header()  # the linear probe, whose target is 2x
-    probe.beside_adam(probe.clouds(probe_rows, 1000, device))
+    for rows, classes in ((probe_rows, 1000), (probe_rows // 10, 100), (probe_rows // 10, 10)):
+        probe.beside_adam(probe.clouds(rows, classes, device))
 
 
 if __name__ == "__main__":

@@ -100,7 +100,7 @@ def beside_adam(data: tuple[Any, ...]) -> None:
     )
     points = [
         p
-        for size in (256, 1024)
+        for size in ((256, 1024) if x.is_cpu else (1024, 4096))  # a GPU is idle at smaller ones
         for lr in (3e-4, 1e-3, 3e-3)
         for p in adam_curve(data, size, lr, 8)
     ]
