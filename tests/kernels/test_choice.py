@@ -201,6 +201,19 @@ def test_the_module_and_the_estimator_learn_the_same_on_a_card(gpu, scheme):
     assert_equal(modules[0].weight, modules[1].weight.cpu())
 
 
+@pytest.mark.parametrize("dtype", [np.int64, np.float32])
+@pytest.mark.parametrize(("stored", "device"), [("cpu", "cuda"), ("cuda", "cuda"), ("cuda", "cpu")])
+def test_the_estimator_scales_rows_alike_wherever_they_are(gpu, dtype, stored, device):
+    x, y = rows(dtype=dtype)
+    expected = PerceptronClassifier(max_iter=2).fit(x, y)
+    model = PerceptronClassifier(max_iter=2, device=device).fit(torch.tensor(x, device=stored), y)
+    np.testing.assert_allclose(model.coef_, expected.coef_, rtol=1e-3, atol=1e-7)
+    for each, data in ((expected, x), (model, torch.tensor(x, device=stored))):
+        each.partial_fit(data, y)
+    np.testing.assert_allclose(model.coef_, expected.coef_, rtol=1e-3, atol=1e-7)
+    np.testing.assert_array_equal(model.predict(data), model.predict(x))
+
+
 def test_only_fractions_are_summed_in_float32(gpu):
     x, y = rows(dtype=np.float32)
     for values, sums in ((x, torch.float32), (x.round(), torch.float64), (x * 1e20, torch.float64)):

@@ -48,6 +48,32 @@ def test_the_mlp_learns():
 
 
 @cuda
+@pytest.mark.parametrize("options", ["--model mlp", "--multiclass joint", ""])
+def test_a_resumed_run_equals_a_straight_one(command, options):
+    start = f"--dataset mnist-sample --digits all --device cuda {options} --epochs"
+    straight, half = command(start, "4"), command(start, "2")
+    resumed = command("--epochs 4 --device cuda --resume", half.folder)
+    assert_equal(load(straight.folder).state_dict(), load(resumed.folder).state_dict())
+
+
+@cuda
+@pytest.mark.parametrize("classes", [2, 3, 10, 50])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.float64], ids=str)
+def test_embeddings_on_the_card_learn_as_on_the_cpu(classes, dtype):
+    random, y = np.random.default_rng(0), np.arange(4000) % classes
+    x = torch.tensor(random.normal(size=(classes, 64))[y] + random.normal(5, 2, (4000, 64)))
+    x = x.to(dtype)
+    on_cpu, on_gpu = (PerceptronClassifier().fit(x[:3000].to(d), y[:3000]) for d in BOTH)
+    assert on_gpu.score(x[3000:].cuda(), y[3000:]) > on_cpu.score(x[3000:], y[3000:]) - 0.01
+    np.testing.assert_array_equal(on_gpu.predict(x.cuda()), on_gpu.predict(x))
+    sent = PerceptronClassifier(device="cuda").fit(x[:3000], y[:3000])
+    np.testing.assert_array_equal(sent.coef_, on_gpu.coef_)
+    x[7, 2] = torch.nan
+    with pytest.raises(ValueError, match="NaN in row 8, column 3"):
+        on_gpu.fit(x.cuda(), y)
+
+
+@cuda
 @pytest.mark.parametrize("data", ["mnist-sample --digits all", "iris --features 1 3"])
 def test_a_whole_run(command, cli, data):
     run = command(f"--dataset {data} --device cuda --epochs 2 --validation 0.2")

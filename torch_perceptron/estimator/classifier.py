@@ -21,7 +21,7 @@ from ..training.loader import Loader
 from ..training.multiclass import ClassMap
 from ..training.snapshot import Snapshot
 from ..training.trainer import Epoch, Trainer
-from ..utils.arrays import CPU, Array, is_sparse
+from ..utils.arrays import CPU, Array, is_on_gpu, is_sparse
 from ..utils.errors import InputError, SettingError
 from . import inputs, parameters
 from .scaler import Scaler
@@ -278,7 +278,10 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
         x = inputs.checked_rows(self, X, reset=not resuming)
         classes, labels = inputs.encoded_labels(y, x.shape[0], classes)
         weights = inputs.row_weights(self.class_weight, sample_weight, classes, labels)
-        return Loader(x, labels, sample_weight=weights, device=self._device(x), hold=False), classes
+        rows = Loader(x, labels, sample_weight=weights, device=self._device(x), hold=False)
+        if rows.device != CPU and not rows.streamed and rows.dtype.is_floating_point:
+            rows = replace(rows, x=rows.take(slice(None)))  # sent once, and scaled over there
+        return rows, classes
 
     def _train(
         self,
@@ -363,7 +366,7 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
 
     def _device(self, x: Array) -> torch.device:
         if self.device == "auto":
-            return x.device if isinstance(x, Tensor) and x.is_cuda else CPU
+            return x.device if is_on_gpu(x) else CPU
         if is_sparse(x) and str(self.device).startswith("cuda"):
             raise InputError(f"sparse data trains on the CPU, not on {self.device}")
         return choose_device(str(self.device))

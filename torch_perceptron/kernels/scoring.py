@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..utils.arrays import Array, as_rows, is_sparse, slices
+from ..utils.arrays import Array, as_rows, is_on_gpu, is_sparse, send, slices
 from ..utils.errors import InputError
 from .estimates import estimate, rounding_bound
 from .jit import TOY_WORK, compiled, is_worth_compiling, parallel_for
@@ -46,7 +46,12 @@ def scores(x: Array, weight: Array) -> np.ndarray:
 
 def best_unit(x: Array, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
     """(scores + bias).argmax(1). Rough scores settle most rows; close calls are scored in full."""
-    plenty = x.shape[0] >= ROWS_TO_REPAY_ESTIMATES and not is_sparse(x) and (x := as_rows(x)).is_cpu
+    if is_on_gpu(x):  # only the answers come back
+        w, b = (send(as_rows(part), x.device).double() for part in (weight, bias))
+        blocks = x.detach().split(max(1, AT_ONCE // x.shape[1]))
+        return torch.cat([(block.double() @ w.T + b).argmax(1) for block in blocks]).cpu().numpy()
+    plenty = x.shape[0] >= ROWS_TO_REPAY_ESTIMATES and not is_sparse(x)
+    x = as_rows(x) if plenty else x
     if plenty and x.dtype == torch.uint8:
         digit, worth = _as_digits(np.ascontiguousarray(weight, np.float64), 1)
         rough = _on_all_cores(x.numpy(), digit, worth)
@@ -76,8 +81,10 @@ def check_finite(x: Array, source: object, *, allow_nan: bool = False) -> None:
         if not np.isfinite(as_rows(x).data).all():
             raise InputError(f"{source} contains NaN or infinity")
         return
-    # 0 · x is 0 unless x is infinite or NaN, and scoring is the fastest pass over x that there is.
-    suspects = np.flatnonzero(scores(x, np.zeros((1, x.shape[1]))))
+    if is_on_gpu(x):
+        suspects = (~x.sum(1, dtype=torch.float32).isfinite()).nonzero()[:, 0].cpu().numpy()
+    else:  # 0 · x is 0 unless x is infinite or NaN, and scoring is the fastest pass over x
+        suspects = np.flatnonzero(scores(x, np.zeros((1, x.shape[1]))))
     for part in slices(len(suspects), 2**20 // x.shape[1]):
         values = as_rows(x[suspects[part]]).cpu().numpy()
         for row, column in np.argwhere(np.isinf(values) if allow_nan else ~np.isfinite(values))[:1]:

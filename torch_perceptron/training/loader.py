@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..kernels import Examples
 from ..utils import limits
-from ..utils.arrays import CPU, Array, Mapped, is_sparse, on_device, send, slices
+from ..utils.arrays import CPU, Array, Mapped, is_sparse, on_device, send, slices, take
 from .order import permutation, sample
 
 STREAM_ABOVE = 64 * 2**20  # bytes; a smaller mapped file is simply read
@@ -59,8 +59,8 @@ class Loader:
         if self.rows is None and self._is_all(places):
             return self.x
         rows = places if self.rows is None else self.rows[places]
-        if isinstance(self.x, Tensor) and self.x.is_cpu and not isinstance(rows, slice):
-            return self.x.index_select(0, torch.from_numpy(rows))  # twice as fast as indexing
+        if isinstance(self.x, Tensor) and not isinstance(rows, slice):
+            return take(self.x, send(torch.from_numpy(rows), self.x.device))  # faster than x[rows]
         return self.x[rows]
 
     @property
@@ -166,7 +166,9 @@ class Loader:
 
     @cached_property
     def _block_rows(self) -> int:
-        return max(1, BLOCK_BYTES // max(_row_bytes(self._first), _row_bytes(self.x)))
+        # A GPU needs larger blocks to outlast its launches. A stream's decide its order.
+        size = BLOCK_BYTES if self.device == CPU or self.streamed else 8 * BLOCK_BYTES
+        return max(1, size // max(_row_bytes(self._first), _row_bytes(self.x)))
 
     @cached_property
     def _remade(self) -> bool:

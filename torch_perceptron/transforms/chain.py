@@ -11,7 +11,7 @@ from ..data.schema import Schema
 from ..data.table import Table
 from ..training.distributed import ALONE, World
 from ..training.loader import Loader
-from ..utils.arrays import CPU, as_rows, dense
+from ..utils.arrays import CPU, as_rows, dense, is_on_gpu
 
 Names = list[Sequence[str]]  # of the features, in runs; the numbers come first
 
@@ -65,9 +65,9 @@ class Chain(nn.Sequential):
     def fit(self, rows: Loader, seed: int, world: World = ALONE) -> Loader:
         """Fit each on what the earlier ones give, and return the rows' features.
 
-        It is done on the CPU, so that the device cannot change the result.
+        It is done on the CPU, so that the device changes nothing, unless x is on a GPU already.
         """
-        device, rows = rows.device, rows.to(CPU)
+        device, rows = rows.device, rows if is_on_gpu(rows.x) else rows.to(CPU)
         if isinstance(rows.x, Table):  # gathered once, rather than once for each transform
             rows = replace(rows, x=rows.stored(), rows=None)
         for transform in self:

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from ..kernels.jit import compiled, is_worth_compiling
 from ..training.loader import Loader
-from ..utils.arrays import KERNEL_TYPES
+from ..utils.arrays import KERNEL_TYPES, at_once
 from ..utils.errors import InputError
 from .chain import OnNumbers
 
@@ -32,10 +32,11 @@ class Standardize(OnNumbers):
         first = numbers.take(slice(1))[0].double()
         origin = first if self.centred else torch.zeros_like(first)
         total, squares = torch.zeros_like(origin), torch.zeros_like(origin)
-        for x, _ in numbers.blocks(VALUES_AT_ONCE // len(origin)):
+        for x, _ in numbers.blocks(at_once(VALUES_AT_ONCE, rows.device) // len(origin)):
             offsets = x - origin  # measured from a real row, so that the squares do not cancel
             total += offsets.sum(0)
             squares += offsets.square_().sum(0)
+        origin, total, squares = origin.cpu(), total.cpu(), squares.cpu()
         if not squares.isfinite().all():
             raise InputError("the features are too large to standardise; scale them down")
         shift = total / count if self.centred else torch.zeros_like(total)

@@ -14,6 +14,7 @@ from .errors import InputError
 KERNEL_TYPES = (torch.uint8, torch.float32, torch.float64)
 CPU = torch.device("cpu")
 MOST_PINNED = 2**27  # bytes
+GPU_BLOCK = 2**25  # values
 
 Array = Any  # [rows, features]: a NumPy array, a tensor, or a SciPy sparse array
 
@@ -40,6 +41,11 @@ class Mapped:
 def is_sparse(x: object) -> bool:
     """Is it one of SciPy's sparse types? Asking SciPy would mean importing it."""
     return hasattr(x, "tocsr") or (isinstance(x, Tensor) and x.layout != torch.strided)
+
+
+def is_on_gpu(x: object) -> bool:
+    """Is it a dense CUDA tensor?"""
+    return isinstance(x, Tensor) and x.is_cuda and not is_sparse(x)
 
 
 def as_rows(x: Any) -> Any:
@@ -119,6 +125,11 @@ def as_numbers(values: object, source: object = "the input") -> np.ndarray:
     if x.size == 0 or x.ndim == 0:
         raise InputError(f"{source} has no rows of features: its shape is {x.shape}")
     return x
+
+
+def at_once(size: int, device: torch.device) -> int:
+    """A block of this size suits a CPU's cache. A GPU needs more to outlast its launches."""
+    return size if device == CPU else max(size, GPU_BLOCK)
 
 
 def slices(count: int, size: int) -> list[slice]:
