@@ -50,7 +50,9 @@ def by_feature(units: int, features: int) -> Tensor:
 
 def as_by_feature(weights: Tensor) -> Tensor:
     """The weights themselves if they lie that way, and else a copy that does."""
-    if len(weights) == 1 or (weights.stride(0) == 1 and weights.stride(1) % LANES == 0):
+    if len(weights) == 1:
+        return weights.contiguous()
+    if weights.stride(0) == 1 and weights.stride(1) % LANES == 0:
         return weights
     return by_feature(*weights.shape).copy_(weights)
 

@@ -114,6 +114,7 @@ def _sparse(x: Any, weight: np.ndarray) -> np.ndarray:
         used, columns = np.unique(x.indices, return_inverse=True)
         x = as_rows(type(x)((x.data, columns, x.indptr), shape=(x.shape[0], max(1, len(used)))))
         weight = weight[:, used if len(used) else [0]]
+    weight = weight.copy() if min(weight.strides) < 0 else weight  # torch cannot take those
     w = as_by_feature(torch.from_numpy(np.require(weight, np.float64, "W"))).numpy()
     out, rows, every = np.empty((x.shape[0], len(w))), for_kernel(x, len(w)), np.arange(len(w))
 
