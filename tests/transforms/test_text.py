@@ -155,6 +155,18 @@ def test_stray_quote_marks_keep_every_row(tmp_path):
         assert read_file(path)[0].x.texts[0].to_pylist() == list(rows.text)
 
 
+def test_a_series_is_a_column_of_texts_or_one_row():
+    frame = pd.DataFrame({"note": ["it was very good", "it was very bad"] * 8, "label": [1, 0] * 8})
+    model = train(frame).model
+    assert model.predict(frame.note).tolist() == frame.label.tolist()
+    assert model.predict(frame.iloc[1]).tolist() == [0]
+
+
+def test_a_saved_scipy_matrix_is_named_for_what_it_is(command, tmp_path):
+    sparse.save_npz(tmp_path / "x.npz", sparse.eye(3).tocsr())
+    assert command("--dataset", tmp_path / "x.npz").refused("SciPy sparse matrix", "LIBSVM")
+
+
 @pytest.mark.parametrize("zero_based", [False, True])
 def test_libsvm_files_of_any_width(command, cli, tmp_path, zero_based):
     x = sparse.random_array((300, 40), density=0.2, format="csr", random_state=0)
@@ -167,6 +179,8 @@ def test_libsvm_files_of_any_width(command, cli, tmp_path, zero_based):
         assert run.results["features"] == 30 and run.results["test"]["accuracy"] > 0.85
     said = [int(row["prediction"]) for row in table(cli("predict", run.folder, tmp_path / name))]
     assert said == load(run.folder).predict(x[:, :30].toarray()).tolist()
+    dump_svmlight_file(x[:, :30], y, str(tmp_path / "shifted"), zero_based=not zero_based)
+    assert cli("predict", run.folder, tmp_path / "shifted").refused(f"from {int(zero_based)}, and")
     (tmp_path / "bad").write_text("1 1:0.5 2:x\n")
     assert command("--dataset", tmp_path / "bad").refused("LIBSVM")
 

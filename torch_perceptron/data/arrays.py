@@ -27,9 +27,11 @@ UNREADABLE = (ValueError, EOFError, OSError, MemoryError, zipfile.BadZipFile, zl
 def read(path: Path, request: Request) -> tuple[Rows, Rows | None]:
     if path.suffix.lower() == ".npy":
         return _read_npy(path, request), None
+    arrays = _read_npz(path)
+    if {"format", "shape", "data"} <= arrays.keys():
+        raise InputError(f"{path} is a SciPy sparse matrix; save it with its labels as LIBSVM")
     if request.options.label:
         raise SettingError("label", "does not apply to a .npz file, whose labels are its array y")
-    arrays = _read_npz(path)
     parts = [part for part in ("", "_train", "_test") if f"x{part}" in arrays]
     if not parts or (request.labelled and any(f"y{part}" not in arrays for part in parts)):
         raise InputError(

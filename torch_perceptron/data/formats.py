@@ -62,6 +62,8 @@ def read_records(rows: Any) -> Cells:
 def _as_arrow(values: Any) -> pa.ChunkedArray:
     if hasattr(getattr(getattr(values, "dtype", None), "categories", None), "left"):  # pandas.cut
         values = values.cat.rename_categories(str)
+    if hasattr(values, "sparse"):  # pandas, whose sparse columns Arrow does not read
+        values = values.sparse.to_dense()
     try:
         array = (
             values.to_arrow() if hasattr(values, "to_arrow") else pa.array(values, from_pandas=True)

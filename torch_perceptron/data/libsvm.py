@@ -44,6 +44,12 @@ def read(path: Path, request: Request) -> Rows:
     ):
         raise InputError(f"{path} is a LIBSVM file, but the model takes {schema}, numbered from 1")
     first = 1 if schema.first_index is None else schema.first_index
+    from_one = not from_zero and x.shape[1] == schema.width + 1
+    if (first == 1 and from_zero) or (first == 0 and from_one):
+        raise InputError(
+            f"{path} seems to number its features from {1 - first}, and the training file did "
+            f"from {first}; write both the same way"
+        )
     x.resize(x.shape[0], first + schema.width)  # features that training never saw count for nothing
     x = schema.conform(x[:, first:], path)
     if request.schema is None and 2 * x.nnz > np.prod(x.shape):  # a plain table, in this format

@@ -154,8 +154,9 @@ def read_inputs(x: Any, request: Request) -> Rows:
         return folders.read_files(list(map(Path, x)), request)
     if isinstance(x, Image.Image):
         return Rows(images.as_row(x, schema, "the picture")[None], None, schema)
-    if hasattr(x, "to_frame") and schema.width > 1:  # one row of a data frame, with names
-        x = x.to_frame().T
+    is_series = hasattr(x, "to_frame")
+    if is_series and (schema.width > 1 or schema.feature_names[0] in getattr(x, "index", ())):
+        x = x.to_frame().T  # one row of a data frame, with names
     if _is_frame(x):
         from . import formats, tables
 

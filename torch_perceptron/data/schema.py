@@ -93,8 +93,9 @@ class Schema:
         return pixels.as_bytes(x, self.dim_rows, source) if self.image_shape else x
 
     def _conform_sparse(self, x: Any, source: object) -> Any:
+        x = as_rows(x.reshape(1, -1)) if x.ndim == 1 else x
         # Rows that were read from a LIBSVM file end at the last feature that it uses.
-        if self.first_index is not None and x.ndim == 2 and x.shape[1] < self.width:
+        if self.first_index is not None and x.shape[1] < self.width:
             x = type(x)((x.data, x.indices, x.indptr), shape=(x.shape[0], self.width))
         if x.shape[1:] != (self.width,) or x.shape[0] == 0:
             raise InputError(f"{source} has shape {x.shape}, but the model takes {self}")

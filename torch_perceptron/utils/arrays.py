@@ -78,7 +78,8 @@ def _as_csr(x: Any) -> Any:
     from scipy import sparse
 
     if isinstance(x, Tensor):
-        entries = x.detach().cpu().to_sparse_coo().coalesce()
+        x = x.detach().cpu()
+        entries = (x.to_dense() if x.dense_dim() else x).to_sparse_coo().coalesce()
         values = entries.values().double().numpy()
         x = sparse.coo_array((values, tuple(entries.indices().numpy())), shape=x.shape)
     x = x if isinstance(x, sparse.csr_array) else sparse.csr_array(x)
