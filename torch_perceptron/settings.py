@@ -89,7 +89,7 @@ class DataOptions(Source):
     holdout: float | None = None
     """Share of the rows to test on when the data has no test rows. None: 0.2."""
     standardize: On = True
-    """Switch off scaling features (other than pixels) to zero mean and unit deviation."""
+    """Switch off scaling features (other than pixels) to a common size."""
 
     def check(self) -> None:
         super().check()

@@ -57,8 +57,8 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
     average : bool, default True
         Keep the mean of the weights over all steps.
     standardize : bool, default None
-        Scale the features inside; `coef_` still applies to the raw X. None: if they are dense and
-        not `uint8`.
+        Scale the features inside; `coef_` still applies to the raw X. None: unless they are
+        `uint8`. Of sparse rows, only outsized columns are scaled.
     margin : float, default None
         Also learn from rows that are right by no more than this. None: from the data, or 0 for
         `uint8`.

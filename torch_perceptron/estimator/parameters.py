@@ -9,6 +9,7 @@ from sklearn.utils import check_random_state
 
 from ..settings import Settings, check_number
 from ..training.loader import Loader
+from ..transforms import ScaleDown, Standardize
 from ..utils.errors import SettingError
 from .scaler import Scaler
 
@@ -66,8 +67,11 @@ def new_scaler(estimator: Any, rows: Loader) -> Scaler | None:
         raise SettingError("standardize", f"must be None, True or False, not {wanted!r}")
     if wanted in (None, "auto"):
         wanted = estimator.batch_size != 1 and not rows.of_bytes
-    # Sparse rows are never centred, which would make them dense.
-    return Scaler(centred=bool(estimator.fit_intercept)) if wanted and not rows.sparse else None
+    if not wanted:
+        return None
+    centred = bool(estimator.fit_intercept)
+    layer = ScaleDown.if_needed(rows) if rows.sparse else Standardize(centred=centred)
+    return Scaler(layer) if layer else None
 
 
 def threads(estimator: Any) -> int:

@@ -6,16 +6,16 @@ import numpy as np
 
 from ..training.distributed import ALONE, World
 from ..training.loader import Loader
-from ..transforms import Chain, Standardize
+from ..transforms import Chain, ScaleDown, Standardize
 
 
 class Scaler(Chain):
-    def __init__(self, *, centred: bool) -> None:
-        super().__init__(Standardize(centred=centred))
+    def __init__(self, layer: Standardize) -> None:
+        super().__init__(layer)
         self.frozen = False  # a warm start on the same rows must not move the scale
 
     def fit(self, rows: Loader, seed: int, world: World = ALONE) -> Loader:
-        if rows.sparse:  # it follows dense rows, and centring leaves no zeros
+        if rows.sparse and not isinstance(self[0], ScaleDown):  # it follows dense rows
             rows = replace(rows, x=rows.x.toarray())
         return self.apply_to(rows, rows.device) if self.frozen else super().fit(rows, seed, world)
 

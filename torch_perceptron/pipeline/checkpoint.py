@@ -13,7 +13,7 @@ from ..utils.errors import SettingError
 from . import tensor_file
 
 FILE_NAME = "checkpoint.safetensors"
-FORMAT, VERSION = "torch_perceptron checkpoint", 1
+FORMAT, VERSION = "torch_perceptron checkpoint", 2
 # What may differ from the first run. Paths may, because the rows' checksum is compared.
 FREE = {"epochs", "loss_threshold", "dataset", "test"}
 NOT_INHERITED = {"logdir", "run_name", "trace", "resume", "device", "backend", "data_dir", "mirror"}
@@ -34,6 +34,7 @@ def save(folder: Path, options: Options, dataset: Dataset, state: dict[str, Any]
     about = {
         "options": inherited | {"dataset": None if dataset.in_memory else dataset.name},
         "checksum": dataset.checksum,
+        "scales_sparse_rows": True,  # version 1 never did
         "state": without_tensors(state, "state"),
     }
     tensor_file.write(folder / FILE_NAME, FORMAT, VERSION, about, tensors)

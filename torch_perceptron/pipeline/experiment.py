@@ -15,9 +15,19 @@ from ..training.loader import Loader
 from ..training.order import TOY_ROWS, permutation
 from ..training.snapshot import Snapshot
 from ..training.trainer import Trainer
-from ..transforms import Association, Chain, Impute, Join, OneHot, Radial, Standardize, Tfidf
+from ..transforms import (
+    Association,
+    Chain,
+    Impute,
+    Join,
+    OneHot,
+    Radial,
+    ScaleDown,
+    Standardize,
+    Tfidf,
+)
 from ..utils import limits
-from ..utils.arrays import CPU
+from ..utils.arrays import CPU, is_sparse
 from ..utils.errors import InputError, SettingError
 from . import metrics, placement
 from .calibration import temperature
@@ -117,6 +127,10 @@ def _transforms_for(dataset: Dataset, options: Options, device: torch.device) ->
         chain.append(Impute())
     if numbers and dataset.standardize:
         chain.append(Standardize())
+    sparse = is_sparse(dataset.train.x)
+    if sparse and options.data.standardize and (layer := ScaleDown.if_needed(dataset.train)):
+        chain.append(layer)
+        dataset.notes.append("Scaled down the columns whose values dwarf the others'.")
     if schema.names_of("category"):
         chain.append(OneHot())
     if schema.names_of("text"):

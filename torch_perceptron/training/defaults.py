@@ -6,6 +6,7 @@ Every number here was chosen on validation rows.
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,6 +19,7 @@ from .loader import Loader
 MOST_OVO_CLASSES, MOST_OVO_FEATURES = 30, 2048
 LARGE_PROBE = 50_000  # rows, in many classes
 SIGMOID_RATE = 8.0
+MOST_SKEW = 3  # the mean of the rows' squared lengths, over their median
 ASSOCIATION_EPOCHS = 30
 ASSOCIATION_MARGIN = 0.3  # margins are counted in what one update adds to a typical row's score
 RADIAL_MARGIN = 0.5
@@ -46,18 +48,21 @@ class Facts:
         return self.divisor != 1
 
     @cached_property
-    def _sample(self) -> tuple[torch.Tensor, int]:
+    def _sample(self) -> Any:
         x = self.rows.sample(1000).resident.x
-        if self.rows.sparse:
-            x = x.copy()
-            x.sum_duplicates()
-        return (torch.from_numpy(x.data) if self.rows.sparse else x.cpu()).double(), x.shape[0]
+        if not self.rows.sparse:
+            return x.cpu().double()
+        x = x.astype(np.float64)
+        x.sum_duplicates()
+        return x
 
     @cached_property
-    def mean_square(self) -> float:
-        """Of a row's length."""
-        values, count = self._sample
-        return float(self.world.mean(values.square().sum() / count)) / self.divisor**2
+    def square_length(self) -> float:
+        """Of a typical row: the mean, unless a few long rows make it, as in word counts."""
+        squares = np.asarray((self._sample * self._sample).sum(1))
+        mean, median = squares.mean(), np.median(squares[squares > 0]) if squares.any() else 0.0
+        typical = torch.tensor(median if mean > MOST_SKEW * median else mean, dtype=torch.float64)
+        return float(self.world.mean(typical)) / self.divisor**2
 
     @cached_property
     def row_weight(self) -> float:
@@ -68,13 +73,13 @@ class Facts:
     @property
     def entries(self) -> float:
         """How many of a row's features are not 0."""
-        values, count = self._sample
-        return float(self.world.mean(values.count_nonzero().double() / count))
+        entries = int(self._sample.count_nonzero()) / self._sample.shape[0]
+        return float(self.world.mean(torch.tensor(entries, dtype=torch.float64)))
 
     @property
     def bell_shaped(self) -> bool:
         """Are the features mostly measurements, as in embeddings, and not rare marks or counts?"""
-        values, _ = self._sample
+        values = self._sample
         squares = (values - values.mean(0)).square_()
         kurtosis = (squares.square().mean(0) / squares.mean(0).square()).nan_to_num(math.inf)
         varied = 2 * len(values.sum(1).unique()) > len(values)  # copies have no spread to measure
@@ -107,15 +112,15 @@ def fill(settings: Settings, facts: Facts) -> Settings:
     lr = settings.lr or _rate(settings, facts, batch_size)
     bias_input = settings.bias_input
     if bias_input is None:  # beside rows of length 1, a constant of 1 would drown them out
-        short = updates and not facts.pixels and 0 < facts.mean_square < 2
-        bias_input = 2.0 ** round(math.log2(facts.mean_square) / 2 - 2) if short else 1.0
+        short = updates and not facts.pixels and 0 < facts.square_length < 2
+        bias_input = 2.0 ** round(math.log2(facts.square_length) / 2 - 2) if short else 1.0
     margin = settings.margin or 0
     if updates:
-        margin = _two_digits(updates * (lr / batch_size * (facts.mean_square + bias_input**2)))
+        margin = _two_digits(updates * (lr / batch_size * (facts.square_length + bias_input**2)))
         margin *= _two_digits(facts.row_weight)
     alpha = settings.alpha
     if alpha is None and settings.penalty:
-        pull = math.sqrt(facts.mean_square) * facts.row_weight / facts.count  # of one row
+        pull = math.sqrt(facts.square_length) * facts.row_weight / facts.count  # of one row
         alpha = 1e-4 if batch_size == 1 else _two_digits(0.3 * pull)
     return replace(
         settings,
@@ -132,7 +137,7 @@ def fill(settings: Settings, facts: Facts) -> Settings:
 def discriminant_scale(settings: Settings, facts: Facts) -> float:
     """The score that stands for a log-probability of 1."""
     assert settings.lr and settings.batch_size
-    update = settings.lr / settings.batch_size * facts.mean_square * facts.row_weight
+    update = settings.lr / settings.batch_size * facts.square_length * facts.row_weight
     return UPDATES_PER_NAT * update
 
 
@@ -187,7 +192,7 @@ def _discriminant_lacks(settings: Settings, facts: Facts, scheme: Scheme) -> str
 def _rate(settings: Settings, facts: Facts, batch_size: int) -> float:
     if settings.activation == "sigmoid":
         # A row moves its own score by lr / batch_size · |x|². A batch's noise partly cancels.
-        per_row = SIGMOID_RATE / math.sqrt(min(batch_size, facts.count)) / (facts.mean_square + 1)
+        per_row = SIGMOID_RATE / math.sqrt(min(batch_size, facts.count)) / (facts.square_length + 1)
         return _two_digits(per_row * batch_size / facts.row_weight)
     # From zero the rate changes nothing. Random weights take whole rows to undo.
     return batch_size if settings.init in RANDOM_INITS else 1

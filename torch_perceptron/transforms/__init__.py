@@ -5,7 +5,7 @@ from .chain import Chain, Transform
 from .impute import Impute
 from .one_hot import Join, OneHot
 from .radial import Radial
-from .standardize import Standardize
+from .standardize import ScaleDown, Standardize
 from .text import Tfidf
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "Join",
     "OneHot",
     "Radial",
+    "ScaleDown",
     "Standardize",
     "Tfidf",
 ]

@@ -1,0 +1,101 @@
+"""Sparse rows as they come: some columns far larger than the rest, or some rows far longer."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from scipy import sparse
+from sklearn.preprocessing import normalize
+
+from tests.helpers import assert_equal
+from torch_perceptron import PerceptronClassifier, load, train
+from torch_perceptron.pipeline import checkpoint, tensor_file
+from torch_perceptron.transforms import ScaleDown
+
+
+@pytest.fixture(scope="module")
+def counts():
+    """Word counts, whose class shows in the first hundred words."""
+    random, y = np.random.default_rng(0), np.arange(1200) % 2
+    rates = np.full((2, 600), 0.03)
+    rates[0, :50] = rates[1, 50:100] = 0.12
+    return random.poisson(rates[y]).astype(float), y
+
+
+@pytest.fixture(scope="module")
+def with_incomes(counts):
+    x, y = counts
+    incomes = np.random.default_rng(0).lognormal(10, 1, len(y))
+    return sparse.csr_array(np.column_stack([x, incomes])), y
+
+
+@pytest.mark.parametrize("options", [{}, {"activation": "sigmoid"}, {"penalty": "l1"}], ids=str)
+def test_a_few_long_rows_do_not_set_the_defaults(counts, options):
+    x, y = counts[0].copy(), counts[1]
+    x[:5, -1] = 5000  # as in a post that holds an encoded picture
+    model = PerceptronClassifier(standardize=False, **options)
+    assert model.fit(sparse.csr_array(x[:900]), y[:900]).score(x[900:], y[900:]) > 0.85
+
+
+def test_a_large_column_does_not_drown_the_others(with_incomes, tmp_path):
+    x, y = with_incomes
+    plain, model = (
+        PerceptronClassifier(standardize=s).fit(x[:900], y[:900]) for s in (False, None)
+    )
+    assert plain.score(x[900:], y[900:]) < 0.6 < 0.85 < model.score(x[900:], y[900:])
+    np.testing.assert_allclose(model.decision_function(x), x @ model.coef_[0] + model.intercept_)
+    for rows in (x[:900], x[:900].toarray()):
+        assert model.partial_fit(rows, y[:900]).score(x[900:], y[900:]) > 0.85
+
+    run = train((x[:900], y[:900]))
+    run.model.save(tmp_path / "model")
+    said = load(tmp_path / "model").predict(x[900:])
+    assert np.mean(said == y[900:]) > 0.85 and "Scaled down" in str(run.results["notes"])
+    np.testing.assert_array_equal(said, run.model.predict(x[900:].toarray()))
+    assert sparse.issparse(run.model.transforms(x))
+
+
+@pytest.mark.parametrize("change", [np.sign, normalize, lambda x: 1e6 * normalize(x)])
+def test_even_columns_are_left_alone(counts, change):
+    x, y = sparse.csr_array(change(counts[0])), counts[1]
+    assert_equal(*(train((x, y), standardize=on).model.state_dict() for on in (True, False)))
+
+
+def test_a_run_resumes_on_the_scale_that_it_had(with_incomes, tmp_path, monkeypatch):
+    def resumed(folder):
+        return train(with_incomes, resume=folder, epochs=4).model.state_dict()
+
+    first = train(with_incomes, epochs=2, logdir=tmp_path)
+    assert_equal(resumed(first.folder), train(with_incomes, epochs=4).model.state_dict())
+
+    with monkeypatch.context() as patch:  # a run of version 1
+        patch.setattr(ScaleDown, "if_needed", lambda _: None)
+        first = train(with_incomes, epochs=2, logdir=tmp_path, run_name="old")
+    file = first.folder / checkpoint.FILE_NAME
+    with tensor_file.read(file, checkpoint.FORMAT, 2) as (about, tensors):
+        del about["scales_sparse_rows"]
+    tensor_file.write(file, checkpoint.FORMAT, 1, about, tensors)
+    whole = train(with_incomes, epochs=4, standardize=False)
+    assert_equal(resumed(first.folder), whole.model.state_dict())
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(
+    "lay_out",
+    [lambda w: np.repeat(w, 2, 1)[:, ::2], lambda w: w[:, ::-1].copy()[:, ::-1], np.asfortranarray],
+)
+def test_assigned_weights_may_lie_any_way_in_memory(counts, classes, lay_out):
+    x, y = sparse.csr_array(counts[0]), np.arange(1200) % classes
+    model = PerceptronClassifier(max_iter=1).fit(x, y)
+    expected, model.coef_ = model.decision_function(x), lay_out(model.coef_)
+    np.testing.assert_array_equal(model.decision_function(x), expected)
+
+
+def test_other_forms_of_the_same_rows(counts):
+    x, y = counts[0][:200, :60], counts[1][:200]
+    model = train((sparse.csr_array(x), y)).model
+    expected = model.predict(x)
+    np.testing.assert_array_equal(model.predict(torch.tensor(x).to_sparse(1)), expected)
+    assert model.predict(sparse.coo_array(x[3])) == expected[3]
+    frames = pd.DataFrame(x), pd.DataFrame(x).astype(pd.SparseDtype(float, 0))
+    assert_equal(*(train((frame, y)).model.state_dict() for frame in frames))
