@@ -39,9 +39,8 @@ def test_a_few_long_rows_do_not_set_the_defaults(counts, options):
 
 def test_a_large_column_does_not_drown_the_others(with_incomes, tmp_path):
     x, y = with_incomes
-    plain, model = (
-        PerceptronClassifier(standardize=s).fit(x[:900], y[:900]) for s in (False, None)
-    )
+    plain = PerceptronClassifier(standardize=False).fit(x[:900], y[:900])
+    model = PerceptronClassifier().fit(x[:900], y[:900])
     assert plain.score(x[900:], y[900:]) < 0.6 < 0.85 < model.score(x[900:], y[900:])
     np.testing.assert_allclose(model.decision_function(x), x @ model.coef_[0] + model.intercept_)
     for rows in (x[:900], x[:900].toarray()):
