@@ -51,7 +51,23 @@ def test_a_large_column_does_not_drown_the_others(with_incomes, tmp_path):
     said = load(tmp_path / "model").predict(x[900:])
     assert np.mean(said == y[900:]) > 0.85 and "Scaled down" in str(run.results["notes"])
     np.testing.assert_array_equal(said, run.model.predict(x[900:].toarray()))
-    assert sparse.issparse(run.model.transforms(x))
+    assert sparse.issparse(load(tmp_path / "model").transforms(x))
+    rows = torch.tensor(x.toarray())
+    for model in (run.model, train((x.toarray(), y)).model):
+        torch.testing.assert_close(model(rows.to_sparse()), model(rows), rtol=1e-5, atol=1e-4)
+
+
+def test_one_hot_columns_count_where_they_are_few():
+    random, y = np.random.default_rng(0), np.arange(600) % 2
+    x = sparse.csr_array(np.column_stack([np.eye(2)[y], random.uniform(0, 1000, (600, 8))]))
+    assert PerceptronClassifier().fit(x, y).score(x, y) > 0.99
+
+
+def test_a_table_of_bytes_learns_as_its_floats_do():
+    random, y = np.random.default_rng(0), np.arange(600) % 2
+    x = np.column_stack([np.eye(2)[y], random.integers(18, 90, (600, 3))]).astype(np.uint8)
+    models = [PerceptronClassifier().fit(r, y).partial_fit(r, y) for r in (x, x.astype(float))]
+    assert_equal(*(model.module_.state_dict() for model in models))
 
 
 @pytest.mark.parametrize("change", [np.sign, normalize, lambda x: 1e6 * normalize(x)])

@@ -162,6 +162,26 @@ def test_a_series_is_a_column_of_texts_or_one_row():
     assert model.predict(frame.iloc[1]).tolist() == [0]
 
 
+def test_idle_columns_do_not_drown_the_text(tmp_path):
+    random, y = np.random.default_rng(0), np.arange(3000) % 10
+    own = random.random((3000, 12)) < 0.3
+    words = np.where(own, 100 * y[:, None], 1000) + random.integers(100, size=own.shape)
+    texts = pd.DataFrame({"note": [" ".join(f"w{w}" for w in row) for row in words], "label": y})
+    numbers = pd.DataFrame(random.normal(size=(3000, 10))).add_prefix("number ")
+    kinds = pd.DataFrame(random.choice(list("abcdef"), (3000, 5))).add_prefix("kind ")
+    alone, beside = train(texts), train(frame := pd.concat([texts, numbers, kinds], axis=1))
+    assert accuracy_of(beside) > accuracy_of(alone) - 0.02
+    assert accuracy_of(train(frame, standardize=False)) < accuracy_of(alone) - 0.05
+    beside.model.save(tmp_path / "model")
+    assert_equal(load(tmp_path / "model").state_dict(), beside.model.state_dict())
+
+
+def test_a_rare_first_feature_is_no_other_numbering(tmp_path):
+    (tmp_path / "train").write_text("1 1:1\n-1 2:1\n1 5:1\n" * 20)
+    (tmp_path / "test").write_text("1 0:1 1:1\n" + "-1 2:1\n" * 20)
+    assert accuracy_of(train(tmp_path / "train", test=tmp_path / "test")) == 1
+
+
 def test_a_saved_scipy_matrix_is_named_for_what_it_is(command, tmp_path):
     sparse.save_npz(tmp_path / "x.npz", sparse.eye(3).tocsr())
     assert command("--dataset", tmp_path / "x.npz").refused("SciPy sparse matrix", "LIBSVM")

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -44,8 +45,7 @@ def read(path: Path, request: Request) -> Rows:
     ):
         raise InputError(f"{path} is a LIBSVM file, but the model takes {schema}, numbered from 1")
     first = 1 if schema.first_index is None else schema.first_index
-    from_one = not from_zero and x.shape[1] == schema.width + 1
-    if (first == 1 and from_zero) or (first == 0 and from_one):
+    if _is_shifted(x, first, schema.width):
         raise InputError(
             f"{path} seems to number its features from {1 - first}, and the training file did "
             f"from {first}; write both the same way"
@@ -55,3 +55,10 @@ def read(path: Path, request: Request) -> Rows:
     if request.schema is None and 2 * x.nnz > np.prod(x.shape):  # a plain table, in this format
         x = x.toarray()
     return Rows(x, Labels.of(y, f"the label of {path}") if request.labelled else None, schema)
+
+
+def _is_shifted(x: Any, first: int, width: int) -> bool:
+    """Do its indices span the other numbering, with one in common use that training never had?"""
+    stray, vacant = (0, width) if first else (width, 0)
+    common = np.count_nonzero(x.indices == stray) >= max(5, x.shape[0] / 50)
+    return bool(common and x.shape[1] <= width + 1 and vacant not in x.indices)

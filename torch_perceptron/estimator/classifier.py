@@ -58,7 +58,7 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
         Keep the mean of the weights over all steps.
     standardize : bool, default None
         Scale the features inside; `coef_` still applies to the raw X. None: unless they are
-        `uint8`. Of sparse rows, only outsized columns are scaled.
+        `uint8` of one scale. Of sparse rows, only outsized columns are scaled.
     margin : float, default None
         Also learn from rows that are right by no more than this. None: from the data, or 0 for
         `uint8`.
@@ -330,7 +330,7 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
             {"learner": state, "passes": trainer.passes},
             class_map,
             scaler and scaler.cpu(),
-            fixed | parameters.to_keep(trainer.settings, rows),
+            fixed | parameters.to_keep(trainer.settings, trainer.train),
             len(trainer.rows) + (before.rows_seen if before and stream else 0),
             (self.coef_.copy("K"), self.intercept_.copy()),
         )

@@ -10,6 +10,7 @@ from sklearn.utils import check_random_state
 from ..settings import Settings, check_number
 from ..training.loader import Loader
 from ..transforms import ScaleDown, Standardize
+from ..transforms.standardize import small_entry
 from ..utils.errors import SettingError
 from .scaler import Scaler
 
@@ -66,12 +67,20 @@ def new_scaler(estimator: Any, rows: Loader) -> Scaler | None:
     if wanted not in (None, "auto", True, False):
         raise SettingError("standardize", f"must be None, True or False, not {wanted!r}")
     if wanted in (None, "auto"):
-        wanted = estimator.batch_size != 1 and not rows.of_bytes
+        wanted = estimator.batch_size != 1 and not _like_pixels(rows)
     if not wanted:
         return None
     centred = bool(estimator.fit_intercept)
     layer = ScaleDown.if_needed(rows) if rows.sparse else Standardize(centred=centred)
     return Scaler(layer) if layer else None
+
+
+def _like_pixels(rows: Loader) -> bool:
+    """Bytes on one scale, unlike ages beside one-hot columns. They train fastest as they are."""
+    if not rows.of_bytes:
+        return False
+    some = rows.take(slice(0, len(rows), 1 + len(rows) // 16)).cpu().numpy()
+    return small_entry(some, len(some)) is None
 
 
 def threads(estimator: Any) -> int:

@@ -34,7 +34,7 @@ def save(folder: Path, options: Options, dataset: Dataset, state: dict[str, Any]
     about = {
         "options": inherited | {"dataset": None if dataset.in_memory else dataset.name},
         "checksum": dataset.checksum,
-        "scales_sparse_rows": True,  # version 1 never did
+        "scales_sparse_rows": dataset.scales_sparse_rows,
         "state": without_tensors(state, "state"),
     }
     tensor_file.write(folder / FILE_NAME, FORMAT, VERSION, about, tensors)
@@ -54,6 +54,7 @@ def load(run: Path) -> dict[str, Any]:
                 return tensors[value["tensor"]]
             return {key: with_tensors(part) for key, part in value.items()}
 
+        about.setdefault("scales_sparse_rows", False)  # version 1
         return about | {"state": with_tensors(about["state"])}
 
 

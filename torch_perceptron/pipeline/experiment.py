@@ -127,8 +127,8 @@ def _transforms_for(dataset: Dataset, options: Options, device: torch.device) ->
         chain.append(Impute())
     if numbers and dataset.standardize:
         chain.append(Standardize())
-    sparse = is_sparse(dataset.train.x)
-    if sparse and options.data.standardize and (layer := ScaleDown.if_needed(dataset.train)):
+    may_scale = options.data.standardize and dataset.scales_sparse_rows
+    if may_scale and is_sparse(dataset.train.x) and (layer := ScaleDown.if_needed(dataset.train)):
         chain.append(layer)
         dataset.notes.append("Scaled down the columns whose values dwarf the others'.")
     if schema.names_of("category"):
@@ -136,9 +136,9 @@ def _transforms_for(dataset: Dataset, options: Options, device: torch.device) ->
     if schema.names_of("text"):
         chain.append(Tfidf(options.data.ngrams))
     if schema.kinds:
-        chain.append(
-            Join(prefer_dense=settings.association or settings.model == "mlp" or device != CPU)
-        )
+        linear = settings.model != "mlp" and not settings.association
+        dense = not linear or device != CPU
+        chain.append(Join(prefer_dense=dense, favour_text=linear and may_scale))
     if settings.association:
         chain.append(Radial(len(numbers)))
     return chain

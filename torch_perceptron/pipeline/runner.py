@@ -3,7 +3,6 @@
 import shutil
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from typing import Any
 
 from ..data.loading import load_dataset
@@ -12,7 +11,6 @@ from ..settings import Options
 from ..training import distributed
 from ..training.distributed import ALONE
 from ..training.trainer import Epoch
-from ..utils.arrays import is_sparse
 from ..utils.errors import InputError
 from ..utils.signals import Interrupted, Signals
 from . import checkpoint
@@ -69,8 +67,8 @@ def execute(
             choose_device(options.learning.device)  # fail before any download
         audience.progress("Reading the data")
         dataset = load_dataset(options.data, options.learning.seed, audience.progress, data)
-        if saved and is_sparse(dataset.train.x) and not saved.get("scales_sparse_rows"):
-            options = replace(options, data=replace(options.data, standardize=False))
+        if saved:
+            dataset.scales_sparse_rows = saved["scales_sparse_rows"]
         audience.progress("Preparing the features and the kernel")
         experiment = Experiment(dataset, options, world)
         if saved:

@@ -21,7 +21,7 @@ from . import tensor_file
 from .classifier import Classifier
 
 FILE_NAME = "model.safetensors"
-FORMAT, VERSION = "torch_perceptron", 2
+FORMAT, VERSION = "torch_perceptron", 3
 
 
 def save(model: Classifier, path: Path) -> None:
@@ -69,7 +69,7 @@ def load(path: str | os.PathLike[str], device: str | torch.device = "cpu") -> Cl
 def _build(about: dict[str, Any], tensors: dict[str, Tensor]) -> Classifier:
     schema, is_mlp = Schema.from_json(about["layout"]), about["model"] == "mlp"
     names = about["front"] or []
-    transforms = Chain()
+    transforms, tensors = Chain(), {"front.factor": torch.tensor(1.0)} | tensors  # new in version 3
     for name in [names] if isinstance(names, str) else names:  # version 1 had at most one
         kind = BY_NAME[name]
         transforms.append(kind.restore(schema, {n: tensors[_key(n)] for n in kind.stored}))

@@ -18,6 +18,7 @@ from .chain import Names, Transform
 
 SPARSE_FROM = 5  # times as many features as a row has entries
 MOST_DENSE = 5_000  # features
+BESIDE_TEXT = 0.25  # chosen on validation rows
 
 
 class OneHot(Transform):
@@ -94,20 +95,27 @@ def _find(found: list[str], known: list[str]) -> np.ndarray:
 
 
 class Join(Transform):
-    """A table's numbers and encoded parts, side by side: sparse if most features are 0."""
+    """A table's numbers and encoded parts, side by side: sparse if most features are 0.
 
-    name, stored = "join", ("sparse",)
+    A whole text has length 1, as one number has. So beside text, the rest may be made smaller.
+    """
+
+    name, stored = "join", ("sparse", "factor")
     sparse: Tensor
+    factor: Tensor  # of numbers and categories
 
-    def __init__(self, *, prefer_dense: bool = False) -> None:
+    def __init__(self, *, prefer_dense: bool = False, favour_text: bool = False) -> None:
         super().__init__()
-        self.prefer_dense = prefer_dense
+        self.prefer_dense, self.favour_text = prefer_dense, favour_text
 
     def fit(self, rows: Loader, seed: int) -> None:
         table = rows.take(slice(1))
         features = table.numbers.shape[1] + sum(part.shape[1] for part in table.encoded)
         mostly_zero = features >= SPARSE_FROM * table.shape[1] and not self.prefer_dense
         self.sparse = torch.tensor(bool(table.texts) or mostly_zero or features > MOST_DENSE)
+        others = table.shape[1] - len(table.texts)
+        shrink = self.favour_text and table.texts and others
+        self.factor = torch.tensor(min(BESIDE_TEXT, others**-0.5) if shrink else 1.0).float()
 
     def forward(self, table: Table) -> Any:
         from scipy import sparse
@@ -121,4 +129,7 @@ class Join(Transform):
             columns = np.tile(np.arange(count, dtype=np.int32), rows)
             starts = np.arange(rows + 1, dtype=np.int32) * count
             parts.insert(0, sparse.csr_array((numbers.ravel(), columns, starts), (rows, count)))
+        if (factor := float(self.factor)) != 1:
+            others = bool(count) + bool(table.codes.shape[1])
+            parts[:others] = [part * factor for part in parts[:others]]
         return parts[0] if len(parts) == 1 else sparse.hstack(parts, "csr")

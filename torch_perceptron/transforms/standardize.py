@@ -1,11 +1,12 @@
 """Putting features on one scale."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ..data.schema import Schema
 from ..kernels.jit import compiled, is_worth_compiling
 from ..training.loader import Loader
 from ..utils.arrays import KERNEL_TYPES, as_rows, at_once, is_sparse
@@ -30,6 +31,12 @@ class Standardize(OnNumbers):
         super().__init__()
         self.centred, self.rows_seen, self.variance = centred, 0, torch.zeros(())
 
+    @classmethod
+    def restore(cls, schema: Schema, tensors: dict[str, Tensor]) -> Self:
+        layer = super().restore(schema, tensors)
+        layer.centred = bool(layer.mean.any())
+        return layer
+
     def fit(self, rows: Loader, seed: int) -> None:
         numbers, count = self.numbers_of(rows), len(rows)
         first = numbers.take(slice(1))[0].double()
@@ -52,8 +59,10 @@ class Standardize(OnNumbers):
         self.mean, self.std = mean, torch.where(variance > 0, variance.sqrt(), 1.0)
 
     def forward(self, x: Any) -> Any:
-        if not is_sparse(x) or self.mean.any():
+        if self.centred or not is_sparse(x):
             return super().forward(x)
+        if isinstance(x, Tensor):
+            return x.to_sparse_coo() * self.std.reciprocal()
         x = as_rows(x)
         values = x.data / self.std.numpy(force=True)[x.indices]
         return type(x)((values.astype(x.dtype, copy=False), x.indices, x.indptr), x.shape)
@@ -77,24 +86,33 @@ class ScaleDown(Standardize):
     @classmethod
     def if_needed(cls, rows: Loader) -> "ScaleDown | None":
         x = rows.sample(1000).resident.x
+        if not (small := small_entry(x.data, x.shape[0])):
+            return None
         filled = x.data != 0
-        sizes, columns = np.abs(x.data[filled]).astype(np.float64), x.indices[filled]
-        if not len(sizes):
+        used, places = np.unique(x.indices[filled], return_inverse=True)
+        size = np.sqrt(np.bincount(places, (x.data[filled] / small) ** 2) / np.bincount(places))
+        large = size > LARGE * np.sqrt(len(places) / x.shape[0])
+        if not large.any():
             return None
-        small = np.partition(sizes, len(sizes) // 4)[len(sizes) // 4]
-        length = np.sqrt(len(sizes) / x.shape[0])  # in small entries
-        if sizes.max() <= OUTSIZED * length * small:
-            return None
-        used, places = np.unique(columns, return_inverse=True)
-        size = np.sqrt(np.bincount(places, (sizes / small) ** 2) / np.bincount(places))
         std = np.ones(rows.features)
-        std[used] = np.where(size > LARGE * length, 2 ** np.log2(size).round(), 1)  # so, exactly
+        std[used[large]] = 2 ** np.log2(size[large]).round()  # dividing by it is exact
         layer = cls(centred=False)
         layer.mean, layer.std = torch.from_numpy(np.zeros_like(std)), torch.from_numpy(std)
         return layer
 
     def fit(self, rows: Loader, seed: int) -> None:
         """Its scales are settled already."""
+
+
+def small_entry(values: np.ndarray, rows: int) -> np.float64 | None:
+    """The size of a small entry of these rows, if some entry dwarfs a whole row of such."""
+    sizes = np.abs(values[values != 0])
+    if not len(sizes):
+        return None
+    small = np.float64(np.partition(sizes, len(sizes) // 4)[len(sizes) // 4])
+    if 10 * np.count_nonzero(sizes == 1) > len(sizes):  # one-hot columns
+        small = min(small, np.float64(1))
+    return small if sizes.max() > OUTSIZED * small * np.sqrt(len(sizes) / rows) else None
 
 
 @compiled

@@ -111,7 +111,9 @@ def take(x: Any, rows: Tensor) -> Any:
 
 
 def dense(x: Any) -> Tensor:
-    return torch.from_numpy(x.toarray()) if is_sparse(x) else x
+    if not is_sparse(x):
+        return x
+    return x.to_dense() if isinstance(x, Tensor) else torch.from_numpy(x.toarray())
 
 
 def as_numbers(values: object, source: object = "the input") -> np.ndarray:
