@@ -60,9 +60,10 @@ def read_records(rows: Any) -> Cells:
 
 
 def _as_arrow(values: Any) -> pa.ChunkedArray:
-    if hasattr(getattr(getattr(values, "dtype", None), "categories", None), "left"):  # pandas.cut
+    dtype = getattr(values, "dtype", None)
+    if hasattr(getattr(dtype, "categories", None), "left"):  # pandas.cut
         values = values.cat.rename_categories(str)
-    if hasattr(values, "sparse"):  # pandas, whose sparse columns Arrow does not read
+    if hasattr(dtype, "fill_value"):  # a sparse column of pandas, which Arrow does not read
         values = values.sparse.to_dense()
     try:
         array = (

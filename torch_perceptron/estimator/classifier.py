@@ -61,7 +61,7 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
         `uint8` of one scale. Of sparse rows, only outsized columns are scaled.
     margin : float, default None
         Also learn from rows that are right by no more than this. None: from the data, or 0 for
-        `uint8`.
+        unscaled `uint8`.
     multiclass : "ovo", "ovr" or "joint", default None
         None: "ovo" for 4 to 30 classes on up to 2,048 features, and else "joint".
     penalty : "l1", "l2" or "elasticnet", default None
