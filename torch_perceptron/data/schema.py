@@ -66,7 +66,9 @@ class Schema:
     def conform(self, values: Any, source: object = "the input") -> Any:
         """One row or image of numbers, or many, as checked rows [rows, width]."""
         if is_sparse(values):
-            return self._conform_sparse(as_rows(values), source)
+            one_row = values.ndim == 1 and hasattr(values, "tocsr")
+            rows = as_rows(values.reshape(1, -1) if one_row else values)
+            return self._conform_sparse(rows, source)
         x, shape = as_numbers(values, source), self.image_shape
         if shape and len(shape) == 3 and x.shape[-3:] == (3, *shape[:2]) != shape:
             x = np.moveaxis(x, -3, -1)  # torch puts the channels first
@@ -93,9 +95,8 @@ class Schema:
         return pixels.as_bytes(x, self.dim_rows, source) if self.image_shape else x
 
     def _conform_sparse(self, x: Any, source: object) -> Any:
-        x = as_rows(x.reshape(1, -1)) if x.ndim == 1 else x
         # Rows that were read from a LIBSVM file end at the last feature that it uses.
-        if self.first_index is not None and x.shape[1] < self.width:
+        if self.first_index is not None and x.ndim == 2 and x.shape[1] < self.width:
             x = type(x)((x.data, x.indices, x.indptr), shape=(x.shape[0], self.width))
         if x.shape[1:] != (self.width,) or x.shape[0] == 0:
             raise InputError(f"{source} has shape {x.shape}, but the model takes {self}")
