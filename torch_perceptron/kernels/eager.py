@@ -10,10 +10,9 @@ import torch
 from torch import Tensor
 
 from ..rule import Batch, Rule, State, error, learn, manual
-from ..utils.arrays import dense, take
+from ..utils.arrays import at_once, dense, take
 
 FETCHED_AT_ONCE = 2**19  # values: many batches, since each call into torch has a price
-GPU_FACTOR = 32  # ... and that many times more where no cache limits them
 
 
 class Examples(NamedTuple):
@@ -56,7 +55,7 @@ def fetch(
     examples: Examples, order: Tensor, units: int, rule: Rule
 ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
     """Whole batches of x [rows, features + 1], labels [rows] and weights [rows, 1]."""
-    values = FETCHED_AT_ONCE * (GPU_FACTOR if order.is_cuda else 1)
+    values = at_once(FETCHED_AT_ONCE, order.device)
     batches = max(1, values // ((units + examples.x.shape[1]) * rule.batch_size))
     for rows in order.split(batches * rule.batch_size) if len(order) else ():
         x = dense(take(examples.x, rows)).to(examples.sums)

@@ -154,7 +154,8 @@ def _span(row: np.uint64) -> tuple[np.uint64, np.uint64]:
 
 @inlined
 def _prefetch_entries(x: CSR, row: np.uint64) -> None:
-    entry, stop = np.int64(_span(row)[0]), np.int64(_span(row)[1])
+    span = _span(row)
+    entry, stop = np.int64(span[0]), np.int64(span[1])
     if stop - entry <= 2 * x.line:  # three lines hold it, and no loop's end is mispredicted
         for near in (entry, entry + x.line, stop):
             prefetch(x.columns, near, L1)

@@ -14,7 +14,7 @@ from .errors import InputError
 KERNEL_TYPES = (torch.uint8, torch.float32, torch.float64)
 CPU = torch.device("cpu")
 MOST_PINNED = 2**27  # bytes
-GPU_BLOCK = 2**25  # values
+GPU_BLOCK = 2**24  # values
 
 Array = Any  # [rows, features]: a NumPy array, a tensor, or a SciPy sparse array
 
