@@ -17,7 +17,8 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
-from torch_perceptron.kernels import Examples, cuda
+from torch_perceptron.kernels import Examples
+from torch_perceptron.kernels.cuda import by_batch, by_unit, common
 from torch_perceptron.rule import Rule, State
 
 TYPES = {
@@ -35,32 +36,51 @@ COVERING = {
     (torch.uint8, False, 3200, False, False): ["sm_75"],
     (torch.float32, True, 21, True, True): ["sm_86"],
 }
-BOTH = (False, True)
+BOTH, DTYPES = (False, True), (torch.uint8, torch.float32, torch.float64)
 HEAVIEST = [(torch.uint8, False, False), (torch.float32, True, True), (torch.float64, False, True)]
 WIDTHS = [2**power - odd for power in range(4, 13) for odd in (0, 1)]
 EVERY = [
-    *itertools.product([torch.uint8, torch.float32, torch.float64], BOTH, [784], BOTH, BOTH),
+    *itertools.product(DTYPES, BOTH, [784], BOTH, BOTH),
     *((x, sigmoid, n, True, weighted) for x, sigmoid, weighted in HEAVIEST for n in [1, *WIDTHS]),
 ]
+# The same, then the units and whether they compete.
+COVERING_BATCHES = {
+    (torch.float32, False, 768, True, False, 1000, True): ["sm_75", "sm_120", "gfx942"],
+    (torch.uint8, True, 21, False, True, 3, False): ["sm_86"],
+}
+BATCHES = [
+    (x, not is_joint, features, True, True, units, is_joint)
+    for x, features, units, is_joint in itertools.product(DTYPES, [768, 21], [3, 99, 999], BOTH)
+]
+SHARED_BYTES = {"sm_75": 2**16, "gfx942": 2**16, "sm_86": 99 * 2**10, "sm_120": 99 * 2**10}
+SHARED_BYTES |= {"sm_80": 163 * 2**10, "sm_90": 227 * 2**10}
+MOST_SPILLED = 512
 
 
-def sources(dtype, sigmoid, features, averaged, weighted):
-    """Each launch's type of sums and its kernel, specialised as a real launch would be."""
-    order, weights = torch.arange(64), torch.zeros(1, features + 1, dtype=torch.float64)
+def launches(module, chip, dtype, sigmoid, features, averaged, weighted, units=1, is_joint=False):
+    order, weights = torch.arange(64), torch.zeros(units, features + 1, dtype=torch.float64)
     x = torch.zeros(64, features, dtype=dtype)
     examples = Examples(x, order, order.double() if weighted else None, dtype == torch.float32)
-    signs, state = torch.ones(2, 1, dtype=torch.int8), State(weights, weights if averaged else None)
-    for arguments in cuda.launches(examples, order, signs, state, Rule(32, sigmoid=sigmoid)):
-        signature, constants, aligned = {}, {}, {}
-        for index, name in enumerate(cuda._epoch.arg_names):
-            value = arguments[name]
-            if name.isupper() or value is None or (name == "features" and value == 1):
-                signature[name], constants[name] = "constexpr", value
-                continue
-            signature[name] = "*" + TYPES[value.dtype] if torch.is_tensor(value) else "i32"
-            if torch.is_tensor(value) or (name == "features" and value % 16 == 0):
-                aligned[index,] = [["tt.divisibility", 16]]
-        yield str(arguments["SUM"]), ASTSource(cuda._epoch, signature, constants, aligned)
+    signs = None if is_joint else torch.ones(2, units, dtype=torch.int8)
+    state, rule = State(weights, weights if averaged else None), Rule(32, sigmoid=sigmoid)
+    card = common.Chip(64, chip.backend == "hip", chip.backend == "cuda" and chip.arch >= 80)
+    return module.launches(common.arguments(examples, order, signs, state, rule), examples, card)
+
+
+def compiled(launch, chip):
+    """Specialised as a real launch would be."""
+    signature, constants, aligned = {}, {}, {}
+    for index, parameter in enumerate(launch.kernel.params):
+        name, value = parameter.name, launch.arguments[parameter.name]
+        sized = isinstance(value, int) and not parameter.do_not_specialize
+        if parameter.is_constexpr or value is None or (sized and value == 1):
+            signature[name], constants[name] = "constexpr", value
+            continue
+        signature[name] = "*" + TYPES[value.dtype] if torch.is_tensor(value) else "i32"
+        if torch.is_tensor(value) or (sized and value % 16 == 0):
+            aligned[index,] = [["tt.divisibility", 16]]
+    source = ASTSource(launch.kernel, signature, constants, aligned)
+    return triton.compile(source, chip, launch.options)
 
 
 def registers_and_spills(kernel):
@@ -88,19 +108,30 @@ def loops_have_float64(kernel):
     return bool(re.search(r"[._]f64", in_loops))
 
 
+def is_sound(module, variant, name, launch):
+    kernel = compiled(launch, CHIPS[name])
+    (registers, spilled), slow = registers_and_spills(kernel), loops_have_float64(kernel)
+    sums, shared = launch.arguments.get("SUM", "tiles"), kernel.metadata.shared
+    print(
+        f"{name} {variant} in {sums}: {registers} registers, {spilled} bytes spilled, "
+        f"{shared} shared, {'float64' if slow else 'no float64'} in its loops",
+        flush=True,
+    )
+    if module is by_batch:  # its loop adds to the float64 weights
+        return shared <= SHARED_BYTES[name] and spilled <= MOST_SPILLED
+    weighted = variant[-1]  # a row's weight is stored as float64, and converted as it is read
+    return not spilled and (weighted or slow == (str(sums) == "fp64"))
+
+
 if __name__ == "__main__":
-    faults = 0
-    variants = dict.fromkeys(EVERY, CHIPS) if "--all" in sys.argv else COVERING
-    for variant, chips in variants.items():
-        for (sums, source), chip in itertools.product(sources(*variant), chips):
-            amd = chip.startswith("gfx")
-            kernel = triton.compile(source, CHIPS[chip], cuda.options(amd=amd))
-            (registers, spilled), slow = registers_and_spills(kernel), loops_have_float64(kernel)
-            # A row's weight is stored as float64, and converted as it is read.
-            faults += spilled > 0 or (slow != (sums == "fp64") and not variant[-1])
-            print(
-                f"{chip} {variant} in {sums}: {registers} registers, {spilled} bytes spilled, "
-                f"{'float64' if slow else 'no float64'} in its loops",
-                flush=True,
-            )
-    sys.exit(1 if faults else 0)
+    plans = {by_unit: COVERING, by_batch: COVERING_BATCHES}
+    if "--all" in sys.argv:
+        plans = {by_unit: dict.fromkeys(EVERY, CHIPS), by_batch: dict.fromkeys(BATCHES, CHIPS)}
+    verdicts = [
+        is_sound(module, variant, name, launch)
+        for module, plan in plans.items()
+        for variant, names in plan.items()
+        for name in names
+        for launch in launches(module, CHIPS[name], *variant)
+    ]
+    sys.exit(not all(verdicts))

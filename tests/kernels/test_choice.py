@@ -7,16 +7,20 @@ import pytest
 import torch
 
 from tests.helpers import assert_equal, dataset
-from tests.kernels.simulated_gpu import SimulatedGPU
+from tests.kernels.simulated_gpu import CARD, SimulatedGPU
 from torch_perceptron import InputError, Perceptron, PerceptronClassifier, fit, kernels, load, train
 from torch_perceptron.kernels import devices, eager
 from torch_perceptron.pipeline import placement
 from torch_perceptron.pipeline.experiment import Experiment
-from torch_perceptron.settings import Options
-from torch_perceptron.training import loader
+from torch_perceptron.rule import Rule
+from torch_perceptron.settings import Options, Settings
+from torch_perceptron.training import loader, mlp
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="there is a real GPU")
-cuda = pytest.importorskip("torch_perceptron.kernels.cuda")
+by_batch, by_unit, common = (
+    pytest.importorskip(f"torch_perceptron.kernels.cuda.{name}")
+    for name in ("by_batch", "by_unit", "common")
+)
 DIGITS = dataset("mnist-sample")
 LONG = {"epochs": 100_000, "multiclass": "ovo"}  # planned, and never run
 
@@ -24,15 +28,21 @@ LONG = {"epochs": 100_000, "multiclass": "ovo"}  # planned, and never run
 @pytest.fixture
 def gpu(monkeypatch):
     class Outside:  # the interpreter itself copies tensors about
-        def __getitem__(self, grid, kernel=cuda._epoch):
+        def __init__(self, kernel):
+            self.kernel = kernel
+
+        def __getitem__(self, grid):
             def launch(**arguments):
                 assert all(v.is_cuda for v in arguments.values() if torch.is_tensor(v))
                 with torch._C.DisableTorchFunction():
-                    kernel[grid](**arguments)
+                    self.kernel[grid](**arguments)
 
             return launch
 
-    monkeypatch.setattr(cuda, "_epoch", Outside())
+    for module in (by_batch, by_unit):
+        monkeypatch.setattr(module, "_epoch", Outside(module._epoch))
+    monkeypatch.setattr(common.Chip, "of", lambda _: common.Chip())
+    monkeypatch.setattr(mlp, "Graph", lambda step, *_: step)
     probes = (devices.gpu_obstacle, kernels.triton_obstacle)
     for probe in probes:
         probe.cache_clear()
@@ -83,8 +93,8 @@ def slow_cpu(monkeypatch):
     ("options", "backend"),
     [
         ({}, "triton"),
-        ({"multiclass": "joint"}, "torch"),
-        ({"multiclass": "ovr", "batch_size": 4096}, "torch"),
+        ({"multiclass": "joint"}, "triton"),
+        ({"multiclass": "ovr", "batch_size": 4096}, "triton"),
         ({"model": "mlp"}, "torch"),
     ],
     ids=str,
@@ -122,24 +132,23 @@ def test_a_card_that_is_full(gpu, slow_cpu):
 
 
 @pytest.mark.parametrize("cause", ["C compiler", "wrong result"])
-def test_where_triton_fails_only_auto_falls_back(gpu, slow_cpu, monkeypatch, cause):
+@pytest.mark.parametrize("scheme", ["ovo", "joint"])
+def test_where_triton_fails_only_auto_falls_back(gpu, slow_cpu, monkeypatch, cause, scheme):
     if cause == "C compiler":
-        monkeypatch.setitem(sys.modules, cuda.__name__, None)
-        monkeypatch.delattr(kernels, "cuda")
+        monkeypatch.setitem(sys.modules, kernels.cuda.__name__, None)
     else:
-        monkeypatch.setattr(cuda, "epoch", lambda *_: None)
+        for module in (by_batch, by_unit):
+            monkeypatch.setattr(module, "epoch", lambda *_: None)
     for options, expected in (({}, ("cpu", "numba")), ({"device": "cuda"}, ("cuda:0", "torch"))):
-        *choice, note = planned(**options)
+        *choice, note = planned(multiclass=scheme, **options)
         assert tuple(choice) == expected and cause in note
-    assert planned(multiclass="joint") == ("cuda:0", "torch", "")  # it needs no Triton
     with pytest.raises(InputError, match=f"triton back end cannot run.*{cause}"):
-        planned(backend="triton")
+        planned(backend="triton", multiclass=scheme)
 
 
 def test_what_is_named_is_not_replaced(gpu, command):
     assert planned(device="cuda") == planned(backend="triton") == ("cuda:0", "triton", "")
-    assert planned(backend="triton", multiclass="ovr", batch_size=4096)[1] == "triton"
-    assert "no kernel" in planned(backend="triton", multiclass="joint")[2]
+    assert planned(backend="triton", multiclass="joint") == ("cuda:0", "triton", "")
     assert command("--dataset and --device cuda:1").refused("the last GPU here is cuda:0")
     assert command("--dataset and --device cuda --backend numba").refused("runs on the CPU")
 
@@ -151,8 +160,21 @@ def test_no_gpu(command, monkeypatch):
     assert planned(**LONG) == ("cpu", "numba", "")
 
 
-def test_maxnreg_is_left_out_on_rocm():
-    assert cuda.options(amd=False).keys() - cuda.options(amd=True).keys() == {"maxnreg"}
+@pytest.mark.parametrize(
+    ("rule", "features", "units", "whole_chip"),
+    [
+        (Rule(32), 784, 10, False),
+        (Rule(1), 4096, 300, False),
+        (Rule(4096), 784, 10, True),
+        (Rule(32), 784, 300, True),
+        (Rule(1), 4097, 1, True),
+        (Rule(1, joint=True), 4, 3, True),
+    ],
+)
+def test_each_job_has_its_kernel(gpu, rule, features, units, whole_chip):
+    job = kernels.Job(CARD, rule, features, torch.uint8, units, units)
+    backend = kernels.choose_backend(Settings(), job)
+    assert backend.epoch is (by_batch if whole_chip else by_unit).epoch
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32])
@@ -224,7 +246,7 @@ def test_only_fractions_are_summed_in_float32(gpu):
 @pytest.mark.parametrize(
     "data",
     [
-        "mnist-sample --digits all --multiclass joint --batch-size 500",
+        "mnist-sample --digits all --multiclass joint --batch-size 500 --backend torch",
         "mnist-sample --association --filters 4 --backend torch",
         "mnist-sample --model mlp",
         "iris --features 1 3 --multiclass ovo",

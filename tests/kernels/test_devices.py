@@ -6,6 +6,7 @@ import torch
 
 from tests.helpers import accuracy_of, assert_equal
 from torch_perceptron import Perceptron, PerceptronClassifier, fit, kernels, load, train
+from torch_perceptron.training import mlp
 
 cuda = pytest.mark.cuda
 BOTH = ("cpu", "cuda")
@@ -43,8 +44,14 @@ def test_association_units_are_exact(monkeypatch, tf32):
 
 
 @cuda
-def test_the_mlp_learns():
-    assert accuracy_of(train("mnist-sample", digits="all", model="mlp", device="cuda")) > 0.9
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_the_mlp_learns_the_same_with_its_graph_and_without(monkeypatch, class_weight):
+    options = {"digits": "all", "model": "mlp", "device": "cuda", "class_weight": class_weight}
+    replayed = train("mnist-sample", epochs=6, **options)
+    monkeypatch.setattr(mlp, "Graph", lambda step, *_: step)
+    plain = train("mnist-sample", epochs=6, **options)
+    assert_equal(replayed.model.state_dict(), plain.model.state_dict())
+    assert accuracy_of(replayed) > 0.88
 
 
 @cuda
@@ -77,8 +84,7 @@ def test_embeddings_on_the_card_learn_as_on_the_cpu(classes, dtype):
 @pytest.mark.parametrize("data", ["mnist-sample --digits all", "iris --features 1 3"])
 def test_a_whole_run(command, cli, data):
     run = command(f"--dataset {data} --device cuda --epochs 2 --validation 0.2")
-    backend = "torch" if run.results["options"]["multiclass"] == "joint" else "triton"
-    assert (run.results["device"], run.results["backend"]) == ("cuda:0", backend)
+    assert (run.results["device"], run.results["backend"]) == ("cuda:0", "triton")
     assert cli("evaluate", run.folder).out == cli("evaluate", run.folder, "--device", "cuda").out
     assert load(run.folder).device.type == "cpu"
 

@@ -14,7 +14,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from torch_perceptron.kernels import Examples, cpu, eager, estimates, jit, joint, products, scoring
+from torch_perceptron.kernels import (
+    MOST_IN_REGISTERS,
+    Examples,
+    cpu,
+    eager,
+    estimates,
+    jit,
+    joint,
+    scoring,
+)
 from torch_perceptron.kernels.rows import CACHED_BYTES
 from torch_perceptron.model import straight_through
 from torch_perceptron.rule import Rule, State
@@ -25,28 +34,35 @@ BFLOAT16 = estimates.HAS_BFLOAT16
 GPU = torch.cuda.is_available()
 needs_triton = pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="no Triton")
 interpreted = [needs_triton, pytest.mark.skipif(GPU, reason="the kernel runs on the GPU instead")]
+BY_UNIT, BY_BATCH = (
+    [
+        pytest.param(name, marks=interpreted),
+        pytest.param(f"{name}-cuda", marks=[pytest.mark.cuda, needs_triton]),
+    ]
+    for name in ("by_unit", "by_batch")
+)
 BACKENDS = [
     "numba",
     "sparse",
     "straight-through",
-    pytest.param("triton", marks=interpreted),
-    pytest.param("triton-cuda", marks=[pytest.mark.cuda, needs_triton]),
+    *BY_UNIT,
+    *BY_BATCH,
     pytest.param("torch-cuda", marks=pytest.mark.cuda),
 ]
 
 
-def epoch_function(backend):
-    if backend.startswith("triton"):
-        from torch_perceptron.kernels import cuda
+def triton_module(backend):
+    return importlib.import_module("torch_perceptron.kernels.cuda." + backend.removesuffix("-cuda"))
 
-        return cuda.epoch
+
+def epoch_function(backend):
+    if backend.startswith("by_"):
+        return triton_module(backend).epoch
     autograd = partial(eager.epoch, update=straight_through)
     return {
         "numba": cpu.epoch,
         "sparse": cpu.epoch,
         "product": joint.epoch,
-        "gpu-products": products.epoch,
-        "products-cuda": products.epoch,
         "straight-through": autograd,
     }.get(backend, eager.epoch)
 
@@ -99,6 +115,7 @@ def random_examples(rows, features, classes, *, top=255, dtype=torch.uint8, weig
 def test_bytes_are_exact(
     backend, rows, features, code, top, batch_size, margin, bias_input, average, seed
 ):
+    rows = min(rows, 2 * batch_size) if backend == "by_batch" else rows
     examples = random_examples(rows, features, code[0], top=top, seed=seed)
     how = Rule(batch_size, margin, bias_input)
     assert_same(backend, examples, ClassMap(*code).signs, how, average=average)
@@ -116,7 +133,9 @@ def test_weighted_whole_numbers_are_exact_in_any_type(backend, dtype, batch_size
 @pytest.mark.parametrize("features", [784, 2049, 3200, 5003])
 @pytest.mark.parametrize("batch_size", [1, 20])
 def test_wide_rows_are_exact(backend, features, batch_size):
-    assert_same(backend, random_examples(22, features, 2), ClassMap(2).signs, Rule(batch_size))
+    features = min(features, MOST_IN_REGISTERS) if "by_unit" in backend else features
+    rows = 2 if backend == "by_batch" else 22  # the interpreter takes long over each batch
+    assert_same(backend, random_examples(rows, features, 2), ClassMap(2).signs, Rule(batch_size))
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
@@ -129,12 +148,13 @@ def test_an_epoch_that_is_cut_into_pieces(backend, monkeypatch):
     problem = (random_examples(50, 5, 3), ClassMap(3).signs, Rule(4))
     whole = run("torch", *problem)
     monkeypatch.setattr(eager, "FETCHED_AT_ONCE", 100)
-    if backend.startswith("triton"):
-        monkeypatch.setattr("torch_perceptron.kernels.cuda.QUEUED_AT_ONCE", 40)
+    if backend.startswith("by_"):
+        monkeypatch.setattr(triton_module("by_unit"), "QUEUED_AT_ONCE", 40)
+        monkeypatch.setattr(triton_module("by_batch"), "BATCHES_AT_ONCE", 3)
     torch.testing.assert_close(run(backend, *problem), whole, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("backend", [b for b in BACKENDS if "triton" in str(b)])
+@pytest.mark.parametrize("backend", BY_UNIT)
 @pytest.mark.parametrize(
     ("start", "bias_input", "fits"),
     [(0, 255, True), (520_000, 1, True), (526_000, 1, False), (0.5, 1, False), (0, 0.5, False)],
@@ -142,24 +162,23 @@ def test_an_epoch_that_is_cut_into_pieces(backend, monkeypatch):
 def test_integer_sums_do_the_work_wherever_they_are_proven(
     monkeypatch, backend, start, bias_input, fits
 ):
-    from torch_perceptron.kernels import cuda
-
     x, labels, *_ = random_examples(12, 64, 2)
     problem = (Examples(x | 0xF0, labels | 1), ClassMap(2).signs, Rule(5, 1e18, bias_input))
     assert_same(backend, *problem, start=start, epochs=1)
-    both = cuda.launches
-    monkeypatch.setattr(cuda, "launches", lambda *arguments: both(*arguments)[:1])
+    both = triton_module(backend).launches
+    monkeypatch.setattr(triton_module(backend), "launches", lambda *arguments: both(*arguments)[:1])
     weights, _, stats = run(backend, *problem, start=start, epochs=1)
     assert (stats[0, 0] == 12) == fits == (weights != start).any()
 
 
-@pytest.mark.parametrize("backend", ["torch", "gpu-products", *BACKENDS[2:]])
-@pytest.mark.parametrize("sigmoid", [False, True])
+@pytest.mark.parametrize("backend", ["torch", *BACKENDS[2:]])
+@pytest.mark.parametrize("kind", [{}, {"sigmoid": True}, {"joint": True}], ids=str)
 @pytest.mark.parametrize("start", [0.3, 1e30])
-def test_float32_sums_agree_to_their_rounding(backend, sigmoid, start):
+def test_float32_sums_agree_to_their_rounding(backend, kind, start):
+    if "joint" in kind and "by_unit" in backend:
+        pytest.skip("its units cannot compete")
     x, labels, weight, _ = random_examples(40, 19, 3, dtype=torch.float32, weighted=True)
-    is_joint = backend == "gpu-products"
-    how = Rule(4, sigmoid=sigmoid and not is_joint, gain=0.1, joint=is_joint)
+    how = Rule(4, gain=0.1, **kind)
     start *= torch.rand(3, 20, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
     results = [
         run(
@@ -180,19 +199,19 @@ def test_float32_sums_agree_to_their_rounding(backend, sigmoid, start):
 def test_fractions_agree(backend, sigmoid, batch_size):
     x, labels, *_ = random_examples(30, 19, 3, dtype=torch.float32)
     how = Rule(batch_size, sigmoid=sigmoid, gain=0.1)
-    x = x.double() if sigmoid and "triton" in backend else x  # it would sum float32 in float32
+    x = x.double() if sigmoid and "by_unit" in backend else x  # it would sum float32 in float32
     problem = (Examples(x / 99, labels), ClassMap(3, "ovr").signs, how)
     assert_same(backend, *problem, start=0.3, epochs=1, tolerance=1e-9)
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("backend", ["numba", "sparse", *BY_UNIT, BY_BATCH[1]])
 @pytest.mark.parametrize(
     "start",
     [32_400, -32_512, 32_767, 70_001, 520_000, 526_000, -526_345, 1.06e9, 2**31 - 999, 3e9, 0.5],
 )
 def test_weights_and_scores_past_the_narrow_types(backend, start):
     # Bright rows, large weights and a huge margin: scores pass int32, and every row updates.
-    x, labels, *_ = random_examples(12, 4096 if "triton" in backend else 4200, 2)
+    x, labels, *_ = random_examples(12, 4096 if "by_unit" in backend else 4200, 2)
     problem = (
         Examples(x | 0xF0, labels | (labels.cumsum(0) > 1)),
         ClassMap(2).signs,
@@ -299,14 +318,7 @@ def joint_rule_in_numpy(x, labels, classes, order, batch_size, margin):
 
 @pytest.mark.parametrize(
     "backend",
-    [
-        "numba",
-        "sparse",
-        "product",
-        "gpu-products",
-        "straight-through",
-        pytest.param("products-cuda", marks=pytest.mark.cuda),
-    ],
+    ["numba", "sparse", "product", *BACKENDS[2:3], *BY_BATCH, BACKENDS[-1]],
 )
 @given(
     classes=st.sampled_from([3, 9, 30, 70]),
@@ -318,16 +330,39 @@ def joint_rule_in_numpy(x, labels, classes, order, batch_size, margin):
     seed=st.integers(0, 999),
 )
 def test_the_joint_rule_is_exact(backend, classes, top, dtype, batch_size, margin, weighted, seed):
-    examples = random_examples(90, 19, classes, top=top, dtype=dtype, weighted=weighted, seed=seed)
+    rows = 2 * batch_size + 1 if backend == "by_batch" else 90
+    examples = random_examples(
+        rows, 19, classes, top=top, dtype=dtype, weighted=weighted, seed=seed
+    )
     problem = (examples, ClassMap(classes, "ovr").signs, Rule(batch_size, margin, joint=True))
     with pytest.MonkeyPatch.context() as patch:
         for name in ("WORTH_A_PRODUCT", "FEWEST_UNITS", "FEWEST_ROWS"):
             patch.setattr(joint, name, 1)
         weights, *_ = assert_same(backend, *problem, epochs=1)
-    order = torch.randperm(90, generator=torch.Generator().manual_seed(0))
+    order = torch.randperm(rows, generator=torch.Generator().manual_seed(0))
     x, labels = examples.x.numpy(), examples.labels.numpy()
     expected = joint_rule_in_numpy(x, labels, classes, order, batch_size, margin)
     assert weighted or np.array_equal(weights, expected)
+
+
+@pytest.mark.parametrize("backend", BY_BATCH)
+@pytest.mark.parametrize(("classes", "is_joint"), [(5, False), (5, True), (70, False), (600, True)])
+def test_a_batch_that_many_programs_share(backend, classes, is_joint):
+    # On a card there are more tiles than programs, or parts of tiles. The last batch is short.
+    rows, features, batch_size = (9000, 1100, 2500) if backend.endswith("cuda") else (70, 5, 66)
+    examples = random_examples(rows, features, classes, top=3)
+    how = Rule(batch_size, 5.0, joint=is_joint)
+    assert_same(backend, examples, ClassMap(classes, "ovr").signs, how, epochs=1)
+
+
+@pytest.mark.cuda
+@needs_triton
+@pytest.mark.parametrize("classes", [3, 100, 1000])
+def test_float32_sums_over_the_whole_chip_repeat_bit_for_bit(classes):
+    x, labels, *_ = random_examples(20_000, 300, classes, dtype=torch.float32)
+    problem = (Examples(x / 99, labels, None, True), ClassMap(classes, "ovr").signs)
+    first, second = (run("by_batch-cuda", *problem, Rule(200, joint=True)) for _ in range(2))
+    torch.testing.assert_close(first, second, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("size", [1e-30, 1e-9, 1, 1e9, 1e30])

@@ -13,13 +13,13 @@ from ..rule import Rule, State
 from ..settings import Settings
 from ..utils.arrays import CPU
 from ..utils.errors import InputError, first_line
-from . import cpu, eager, joint, products
+from . import cpu, eager, joint
 from .eager import Examples
 
 __all__ = ["Backend", "Examples", "Job", "choose_backend"]
 
-MOST_IN_REGISTERS = 4096  # features, in the Triton kernel
-LARGE_BATCH = 2**20  # values that one unit scores between two updates
+MOST_IN_REGISTERS = 4096  # features, in the kernel that has a program for each unit
+LARGE_BATCH = 2**18  # values that one unit scores between two updates
 MANY_UNITS = 256  # that all want every row
 
 
@@ -47,15 +47,20 @@ class Job(NamedTuple):
     averaged: bool = False
 
     @property
-    def has_gpu_kernel(self) -> bool:
-        return not self.rule.joint and self.features <= MOST_IN_REGISTERS
-
-    @property
-    def suits_products(self) -> bool:
-        """The kernel gives a unit one multiprocessor. A matrix product uses the whole chip."""
+    def by_batch(self) -> bool:
+        """Should a GPU spread each batch over its chip, rather than give a unit one processor?"""
         rows = self.rule.batch_size * self.units_per_row // self.units
         large = rows * self.features >= LARGE_BATCH or (self.units >= MANY_UNITS and rows >= 32)
-        return large or not self.has_gpu_kernel
+        return large or self.rule.joint or self.features > MOST_IN_REGISTERS
+
+    def smallest_alike(self) -> "Job":
+        """A job that needs the same variant of its Triton kernel, and no more."""
+        rule = Rule(sigmoid=self.rule.sigmoid, joint=self.rule.joint)
+        if not self.by_batch:
+            return self._replace(rule=rule, units=1, units_per_row=1)
+        return self._replace(
+            rule=rule, features=16 + self.features % 16, units=min(self.units, MANY_UNITS)
+        )
 
 
 def choose_backend(settings: Settings, job: Job) -> Backend:
@@ -73,28 +78,25 @@ def choose_backend(settings: Settings, job: Job) -> Backend:
             "the triton back end cannot run: it needs a CUDA GPU, "
             "or TRITON_INTERPRET=1 for its interpreter"
         )
-    if not job.has_gpu_kernel or (name == "auto" and job.suits_products):
-        epoch = products.epoch if job.rule.joint else eager.epoch
-        return Backend(
-            "torch", epoch, "Triton has no kernel for this model" if name == "triton" else ""
-        )
-    variant = job._replace(rule=Rule(sigmoid=job.rule.sigmoid), units=1, units_per_row=1)
-    if not (obstacle := triton_obstacle(variant)):
-        from . import cuda
-
-        return Backend("triton", cuda.epoch)
+    if not (obstacle := triton_obstacle(job.smallest_alike(), job.by_batch)):
+        return Backend("triton", _triton_epoch(job.by_batch))
     if name == "triton":
         raise InputError(f"the triton back end cannot run: {obstacle}")
     return Backend("torch", eager.epoch, obstacle)
 
 
+def _triton_epoch(whole_chip: bool) -> Callable[..., Tensor]:
+    from .cuda import by_batch, by_unit
+
+    return (by_batch if whole_chip else by_unit).epoch
+
+
 @cache
-def triton_obstacle(job: Job) -> str:
+def triton_obstacle(job: Job, by_batch: bool) -> str:
     """Why the job's own variant of the kernel cannot be used; empty if it can."""
     try:
-        from . import cuda
-
-        return "" if equals_the_rule(cuda.epoch, job) else "the Triton kernel gave a wrong result"
+        is_right = equals_the_rule(_triton_epoch(by_batch), job)
+        return "" if is_right else "the Triton kernel gave a wrong result"
     except Exception as error:  # the compiler, the driver and the linker each raise their own
         needs = "Triton needs Linux, a recent GPU and a C compiler"
         return f"{needs}, and it reported: {first_line(error)}"
@@ -104,15 +106,19 @@ def equals_the_rule(epoch: Callable[..., Tensor], job: Job) -> bool:
     """Train on a few small whole numbers like the job's, and compare with the CPU."""
     with CPU:
         values = torch.randint(4, (12, job.features), generator=torch.Generator().manual_seed(0))
-        order, signs = torch.arange(12), torch.tensor([[-1], [1]], dtype=torch.int8)
+        order, signs = (
+            torch.arange(12),
+            torch.tensor([[-1], [1]], dtype=torch.int8).repeat(1, job.units),
+        )
     rule, results = job.rule._replace(batch_size=5, gain=0.01 / job.features), []
+    shape = (job.units, job.features + 1)
     for run, device in ((epoch, job.device), (eager.epoch, CPU)):
         rows = order.to(device)
         weight = (rows % 3).double() if job.weighted else None
         examples = Examples(values.to(device, job.dtype), rows % 2, weight, job.fractional)
         # Two allocations, as in a real job: Triton compiles anew for a pointer that is not aligned.
-        weights, correction = (rows.new_zeros(1, job.features + 1).double() for _ in range(2))
+        weights, correction = (rows.new_zeros(shape).double() for _ in range(2))
         state = State(weights, correction if job.averaged else None)
-        run(examples, rows, signs.to(device), state, rule)
+        run(examples, rows, None if rule.joint else signs.to(device), state, rule)
         results.append(torch.cat([weights, correction]).cpu())
     return torch.allclose(results[0], results[1], rtol=0, atol=1e-3 if rule.sigmoid else 0)

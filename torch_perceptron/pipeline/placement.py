@@ -61,4 +61,4 @@ def _seconds(trainer: Trainer) -> tuple[float, float]:
         work / (BYTE_RATE if job.dtype == torch.uint8 else FLOAT_RATE) / min(threads, job.units)
     )
     by_kernel = work / GPU_UNIT_RATE / min(GPU_UNITS_AT_ONCE, job.units) + COMPILE_SECONDS
-    return on_cpu, by_products if job.suits_products else by_kernel
+    return on_cpu, by_products if job.by_batch else by_kernel

@@ -10,9 +10,10 @@ import torch
 from torch import Tensor, nn
 
 from ..kernels import Backend, Examples
+from ..kernels.graphs import Graph
 from ..settings import Settings
 from ..utils import limits
-from ..utils.arrays import Array, as_rows, dense, take
+from ..utils.arrays import CPU, Array, as_rows, dense, send, take
 from .defaults import usual_epochs
 from .distributed import World
 from .loader import Loader
@@ -88,9 +89,10 @@ class Backprop:
         self.size = sum(parameter.numel() for parameter in self.network.parameters())
         self.rows_done = 0
         self.cycle = max(20, usual_epochs(world.total(len(rows)))) * len(rows)
+        self._graph: Graph | None = None
 
     def __copy__(self) -> "Backprop":
-        return deepcopy(self)
+        return deepcopy(self, {id(self._graph): None})  # a graph trains the tensors that it saw
 
     def state_dict(self) -> dict[str, Any]:
         moments = {str(index): part for index, part in self.optimizer.state_dict()["state"].items()}
@@ -100,7 +102,7 @@ class Backprop:
         self.network.load_state_dict(saved["network"])
         moments = {int(index): part for index, part in saved["adam"].items()}
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
-        self.rows_done = saved["rows"]
+        self.rows_done, self._graph = saved["rows"], None
 
     def learn(self, examples: Examples, order: Tensor) -> Tensor:
         device, total = order.device, torch.zeros((), device=order.device)
@@ -112,22 +114,42 @@ class Backprop:
             generators = torch.cuda.default_generators
             generator = generators[device.index] if order.is_cuda else torch.default_generator
             generator.manual_seed(hash((self.seed, self.world.rank, self.rows_done)))  # for dropout
-            for batch in order.split(self.batch_size) if len(order) else ():
-                x = dense(take(examples.x, batch)).float().mul_(1 / self.divisor)
-                logits, labels = self.network(x), examples.labels[batch]
-                if examples.sample_weight is None:
-                    loss = nn.functional.cross_entropy(logits, labels)
-                else:
-                    losses = nn.functional.cross_entropy(logits, labels, reduction="none")
-                    loss = (losses * examples.sample_weight[batch].float()).mean()
-                angle = math.pi * (self.rows_done % self.cycle) / self.cycle
-                self.optimizer.param_groups[0]["lr"] = self.lr * (1 + math.cos(angle)) / 2
-                self.optimizer.zero_grad()
-                loss.backward()
-                self.optimizer.step()
-                total += loss.detach() * len(batch)
+            batches = order.split(self.batch_size) if len(order) else ()
+            for index, rate in enumerate(self._rates(len(order), device)):
+                batch = batches[index]
+                x = dense(take(examples.x, batch)).float()
+                inputs = [rate, x, take(examples.labels, batch)]
+                if examples.sample_weight is not None:
+                    inputs.append(examples.sample_weight[batch].float())
+                is_full = len(batch) == self.batch_size
+                if order.is_cuda and is_full and index > 0 and not self._graph:  # after a warm-up
+                    self._graph = Graph(self._step, *inputs)
+                total += (self._graph if self._graph and is_full else self._step)(*inputs)
                 self.rows_done += len(batch)
         return total
+
+    def _rates(self, rows: int, device: torch.device) -> Any:
+        """One for each batch of the next rows. A graph can only read its rate from a tensor."""
+        starts = range(self.rows_done, self.rows_done + rows, self.batch_size)
+        angles = (math.pi * (start % self.cycle) / self.cycle for start in starts)
+        rates = [self.lr * (1 + math.cos(angle)) / 2 for angle in angles]
+        if device == CPU:
+            return rates
+        return send(torch.tensor(rates, dtype=torch.float32, device="cpu"), device)
+
+    def _step(self, rate: Any, x: Tensor, labels: Tensor, weight: Tensor | None = None) -> Tensor:
+        """Returns the batch's summed loss."""
+        logits = self.network(x.mul_(1 / self.divisor))
+        if weight is None:
+            loss = nn.functional.cross_entropy(logits, labels)
+        else:
+            loss = (nn.functional.cross_entropy(logits, labels, reduction="none") * weight).mean()
+        recording = x.is_cuda and torch.cuda.is_current_stream_capturing()
+        self.optimizer.param_groups[0].update(lr=rate, capturable=recording)
+        self.optimizer.zero_grad()
+        loss.backward()
+        self.optimizer.step()
+        return loss.detach() * len(x)
 
     def finish_epoch(self, stats: Tensor, rows: int) -> tuple[list[int], float]:
         for parameter in self.network.parameters():

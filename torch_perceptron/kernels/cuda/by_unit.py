@@ -1,4 +1,4 @@
-"""`eager.epoch` for a GPU, in Triton: a program per unit, with its weights in registers.
+"""A program for each unit, with its weights in registers. This suits small batches.
 
 A program queues up its own rows and scores them a tile at a time, on the bet that the weights will
 not change. At the first error it finishes that batch, updates, and goes on from the batch's end.
@@ -8,7 +8,6 @@ float64, at which most cards are slow. A unit whose weights do not suit the firs
 to a float64 launch that follows, so the host never waits to look at them.
 """
 
-from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -16,9 +15,9 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from ..rule import Rule, State
-from ..utils.arrays import send
-from .eager import Examples
+from ...rule import Rule, State
+from ..eager import Examples
+from .common import Chip, Launch, error_and_loss, run
 
 QUEUE_BLOCK = 1024
 QUEUED_AT_ONCE = 2**25  # units × rows; more than this takes several launches
@@ -35,57 +34,29 @@ INTEGERS, SINGLE, DOUBLE = (tl.int32, tl.int64), (tl.float32, tl.float32), (tl.f
 def epoch(
     examples: Examples, order: Tensor, signs: Tensor | None, state: State, rule: Rule
 ) -> Tensor:
-    count = len(state.weights)
-    batches = max(1, min(MOST_ROWS, QUEUED_AT_ONCE // count) // rule.batch_size)
-    total = state.weights.new_zeros(count, 2)
-    # Triton launches on the current device's current stream, wherever the tensors are.
-    with torch.cuda.device(order.device) if order.is_cuda else nullcontext():
-        for piece in order.split(batches * rule.batch_size):
-            for arguments in launches(examples, piece, signs, state, rule):
-                _epoch[(count,)](**arguments, **options(amd=bool(torch.version.hip)))
-            total += arguments["stats"]
-            state = state._replace(steps=state.steps + batches)
-    return total
+    rows = min(MOST_ROWS, QUEUED_AT_ONCE // len(state.weights))
+    return run(launches, max(1, rows // rule.batch_size), examples, order, signs, state, rule)
 
 
-def options(*, amd: bool) -> dict[str, Any]:
-    # Fused multiply-adds would let the lanes of one sum round differently, and disagree about a
-    # near-tie. A program has a multiprocessor to itself, so it may take all the registers.
-    common = {"num_warps": 8, "enable_fp_fusion": False}
-    return common if amd else common | {"maxnreg": 255}
-
-
-def launches(
-    examples: Examples, order: Tensor, signs: Tensor | None, state: State, rule: Rule
-) -> list[dict[str, Any]]:
-    """The kernel's arguments for the cheapest sums that may do, and then for float64."""
-    x, count = examples.x, len(state.weights)
+def launches(given: dict[str, Any], examples: Examples, chip: Chip) -> list[Launch]:
+    """One for the cheapest sums that may do, and then one for float64."""
+    x, units, sigmoid = examples.x, given["units"], given["SIGMOID"]
     kinds = [DOUBLE]
-    if x.dtype == torch.uint8 and examples.sample_weight is None and not rule.sigmoid:
+    if x.dtype == torch.uint8 and examples.sample_weight is None and not sigmoid:
         kinds.insert(0, INTEGERS)
-    elif x.dtype != torch.float64 and (examples.fractional or rule.sigmoid):
+    elif x.dtype != torch.float64 and (examples.fractional or sigmoid):
         kinds.insert(0, SINGLE)
-    numbers = [rule.margin, rule.bias_input, rule.gain, state.steps]  # Triton's floats are float32
-    shared = {
-        "x": x,
-        "labels": examples.labels,
-        "sample_weight": examples.sample_weight,
-        "signs": signs,
-        "weights": state.weights,
-        "correction": state.correction,
-        "order": order,
-        "numbers": send(torch.tensor(numbers, dtype=torch.float64, device="cpu"), order.device),
-        "queues": order.new_empty(count, len(order)),
-        "stats": state.weights.new_full((count, 2), -1),
-        "rows": len(order),
-        "units": count,
-        "batch_size": max(1, min(rule.batch_size, len(order))),
-        "features": x.shape[1],
-        "SIGMOID": rule.sigmoid,
+    shared = given | {
+        "queues": given["order"].new_empty(units, given["rows"]),
+        "stats": given["weights"].new_full((units, 2), -1),
         "COLUMNS": max(16, triton.next_power_of_2(x.shape[1])),
         "BLOCK": QUEUE_BLOCK,
     }
-    return [shared | {"WEIGHT": w, "SUM": s, "ROWS": _tile_rows(x.shape[1], w)} for w, s in kinds]
+    # Fused multiply-adds would let the lanes of one sum round differently, and disagree about a
+    # near-tie. A program has a multiprocessor to itself, so it may take all the registers.
+    options = {"num_warps": 8, "enable_fp_fusion": False} | ({} if chip.amd else {"maxnreg": 255})
+    variants = ({"WEIGHT": w, "SUM": s, "ROWS": _tile_rows(x.shape[1], w)} for w, s in kinds)
+    return [Launch(_epoch, units, shared | variant, options) for variant in variants]
 
 
 def _tile_rows(features: int, weight: Any) -> int:
@@ -147,14 +118,7 @@ def _epoch(
         tile = tl.load(x + row[:, None] * features + column, inside, 0).to(WEIGHT)
         groups = tl.sum(tl.reshape(tile * w, (ROWS, COLUMNS // GROUP, GROUP)), 2)
         score = tl.sum(groups.to(SUM), 1) + bias.to(SUM) * bias_input
-        if SIGMOID:
-            power, most = -gain * score, 709.0 if SUM.is_fp64() else 88.0  # exp's range
-            output = tl.where(power > most, 0, 1 / (1 + tl.exp(tl.minimum(power, most))))
-            error = (sign + 1) / 2 - output
-            loss = error * error
-        else:
-            error = tl.where(sign * score > margin, 0, sign)
-            loss = tl.where(sign * score > 0, 0, 1).to(WEIGHT)
+        error, loss = error_and_loss(score, sign, margin, gain, SIGMOID)
         if sample_weight is not None:
             error *= tl.load(sample_weight + row).to(WEIGHT)
 
