@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from http.client import HTTPException
+from urllib.error import HTTPError
 from urllib.request import urlopen
 
 from ..utils.errors import InputError
@@ -32,6 +33,9 @@ def fetch(url: str, progress: Progress | None = None) -> bytes:
                     raise OSError("the file is far too large")
                 if progress:
                     progress(f"Downloading {url.rpartition('/')[2]}", len(received), size)
+    except HTTPError as refusal:
+        refusal.close()  # it holds the connection
+        raise
     except (HTTPException, ValueError) as error:
         raise OSError(str(error)) from error
     return bytes(received)
