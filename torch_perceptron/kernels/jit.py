@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from functools import cache, wraps
 from itertools import pairwise
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import numba
 import torch
@@ -21,8 +21,6 @@ TOY_WORK = 500_000  # multiplications
 IMPORTED_IN = os.getpid()
 INLINED = {"forceinline": True, "error_model": "numpy", "_nrt": False}
 INLINED |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}  # which take time to compile
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 
 def compiled(function: Callable[..., Any], **options: Any) -> Any:
@@ -76,7 +74,7 @@ def parallel_for(task: Callable[[slice], object], items: int, work: int) -> None
         future.result()
 
 
-def parallel_map(function: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
+def parallel_map[Result](function: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
     """For items that are each worth a thread."""
     results: list[Any] = [None] * len(items)
 
@@ -93,7 +91,9 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(os.cpu_count(), "torch-perceptron")
 
 
-def safe_after_fork(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def safe_after_fork[**Arguments, Result](
+    function: Callable[Arguments, Result],
+) -> Callable[Arguments, Result]:
     """A forked child would wait for ever on torch's OpenMP threads, so there it uses just one."""
 
     @wraps(function)
