@@ -106,8 +106,8 @@ def test_auto_takes_a_gpu_that_pays(gpu, slow_cpu, options, backend):
 
 def test_auto_takes_a_gpu_for_a_long_job_at_the_real_rates(gpu, monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
-    assert planned(**LONG) == ("cuda:0", "triton", "")
-    assert planned(backend="numba", **LONG) == ("cpu", "numba", "")
+    assert planned(association=True, **LONG) == ("cuda:0", "triton", "")
+    assert planned(association=True, backend="numba", **LONG) == ("cpu", "numba", "")
 
 
 def test_a_card_that_torch_was_not_built_for(gpu, slow_cpu, command):

@@ -1,7 +1,7 @@
 """`--device auto`: is a job worth a GPU?
 
-The CPU's rates are from the benchmarks. The GPU's are cautious guesses, so a near thing stays on
-the CPU.
+The rates are from the benchmarks. Where cards differ much, the GPU's are well below an H100's, so
+that a near thing stays on the CPU.
 """
 
 import math
@@ -17,7 +17,8 @@ START_SECONDS, COMPILE_SECONDS = 2.0, 6.0  # starting CUDA; and Triton, on a fir
 BYTE_RATE, FLOAT_RATE, PRODUCT_RATE = 3e10, 8e9, 3e10  # multiplications a second, on one core
 GPU_STEP_SECONDS = 3e-4  # a batch of separate torch calls; three times that with autograd
 GPU_PRODUCT_RATE, GPU_FLOAT64_RATE = 1e12, 1e11
-GPU_UNIT_RATE, GPU_UNITS_AT_ONCE = 5e9, 30  # in the Triton kernel
+GPU_ROW_SECONDS, GPU_UNITS_AT_ONCE = 7e-7, 30  # in the kernel that has a program for each unit
+GPU_BATCH_SECONDS = 3e-5  # that the programs of the other kernel wait for each other
 
 
 def reason_for_cpu(trainer: Trainer) -> str:
@@ -44,21 +45,20 @@ def _seconds(trainer: Trainer) -> tuple[float, float]:
     """Estimates for the CPU, and for a GPU with any compiling."""
     settings, learner, threads = trainer.settings, trainer.learner, torch.get_num_threads()
     shown = len(trainer.train) * (settings.epochs or 1)
-    calls = shown / (settings.batch_size or 1) * GPU_STEP_SECONDS
+    batches = shown / (settings.batch_size or 1)
     if not isinstance(learner, Learner):
         work = 3 * shown * learner.size  # forward and backward
-        return work / (PRODUCT_RATE * math.sqrt(threads)), 3 * calls + work / GPU_PRODUCT_RATE
+        on_gpu = batches * GPU_STEP_SECONDS + work / GPU_PRODUCT_RATE  # a graph for each step
+        return work / (PRODUCT_RATE * math.sqrt(threads)), on_gpu
 
     job = learner.job
     dense_work, work = (shown * job.features * units for units in (job.units, job.units_per_row))
-    rate = GPU_PRODUCT_RATE if trainer.train.fractional else GPU_FLOAT64_RATE
-    by_products = (3 if settings.update != "manual" else 1) * calls + 2 * dense_work / rate
+    products = 2 * dense_work / (GPU_PRODUCT_RATE if trainer.train.fractional else GPU_FLOAT64_RATE)
     if learner.backend.name == "torch":
-        return 4 * dense_work / (PRODUCT_RATE * threads), by_products
-    if job.rule.joint:
-        return work / (PRODUCT_RATE * threads), by_products
-    on_cpu = (
-        work / (BYTE_RATE if job.dtype == torch.uint8 else FLOAT_RATE) / min(threads, job.units)
-    )
-    by_kernel = work / GPU_UNIT_RATE / min(GPU_UNITS_AT_ONCE, job.units) + COMPILE_SECONDS
-    return on_cpu, by_products if job.by_batch else by_kernel
+        calls = (1 if settings.update == "manual" else 3) * batches * GPU_STEP_SECONDS
+        return 4 * dense_work / (PRODUCT_RATE * threads), calls + products
+    by_batch = batches * GPU_BATCH_SECONDS + products
+    by_unit = shown * job.units_per_row * GPU_ROW_SECONDS / min(GPU_UNITS_AT_ONCE, job.units)
+    rate = (BYTE_RATE if job.dtype == torch.uint8 else FLOAT_RATE) * min(threads, job.units)
+    on_cpu = work / (PRODUCT_RATE * threads if job.rule.joint else rate)
+    return on_cpu, COMPILE_SECONDS + (by_batch if job.by_batch else by_unit)

@@ -69,6 +69,7 @@ def launches(given: dict[str, Any], examples: Examples, chip: Chip) -> list[Laun
     }
     programs = min(chip.processors, max(jobs[0] * score_parts, jobs[1] * change_parts))
     options = {"num_warps": 4, "num_stages": 3, "launch_cooperative_grid": True}
+    options["enable_fp_fusion"] = True  # Triton warns unless it is told
     return [Launch(_epoch, programs, given | scratch | tiles._asdict(), options)]
 
 
@@ -177,7 +178,8 @@ def _read(out: tl.tuple, at: tl.tensor, inside: tl.tensor, PARTS: tl.constexpr) 
     products, parts, units, length = out
     total = tl.load(products + at, inside, 0)
     for part in tl.static_range(1, PARTS):
-        total += tl.load(products + part * units * length + at, inside & (part < parts), 0)
+        present = tl.where(part < parts, inside, False)  # the interpreter mistypes `&` on a scalar
+        total += tl.load(products + part * units * length + at, present, 0)
     return total
 
 
