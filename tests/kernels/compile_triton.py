@@ -1,6 +1,6 @@
-"""Compile the Triton kernel for real chips, with no GPU, and read the code that comes out.
+"""Compile the Triton kernels for real chips, with no GPU, and read the code that comes out.
 
-It fails on a register spill, and on float64 inside a loop that should have none. By default a few
+It fails on register spills, too much shared memory, or float64 in an integer loop. By default a few
 variants cover every option between them. `--all` compiles, for every chip, each combination of
 options at the width of MNIST and the heaviest ones at each size of tile.
 """
@@ -47,6 +47,7 @@ EVERY = [
 COVERING_BATCHES = {
     (torch.float32, False, 768, True, False, 1000, True): ["sm_75", "sm_120", "gfx942"],
     (torch.uint8, True, 21, False, True, 3, False): ["sm_86"],
+    (torch.float64, False, 768, True, True, 3, True): ["sm_86"],
 }
 BATCHES = [
     (x, not is_joint, features, True, True, units, is_joint)

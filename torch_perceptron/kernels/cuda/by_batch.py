@@ -68,7 +68,8 @@ def launches(given: dict[str, Any], examples: Examples, chip: Chip) -> list[Laun
         "PRECISION": "tf32x3" if examples.fractional and chip.has_tf32 else "ieee",
     }
     programs = min(chip.processors, max(jobs[0] * score_parts, jobs[1] * change_parts))
-    options = {"num_warps": 4, "num_stages": 3, "launch_cooperative_grid": True}
+    stages = 2 if examples.x.itemsize == 8 else 3  # a third would outgrow 99 KB of shared memory
+    options = {"num_warps": 4, "num_stages": stages, "launch_cooperative_grid": True}
     options["enable_fp_fusion"] = True  # Triton warns unless it is told
     return [Launch(_epoch, programs, given | scratch | tiles._asdict(), options)]
 
