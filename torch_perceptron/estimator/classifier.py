@@ -230,7 +230,7 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
     def predict(self, X: Any) -> np.ndarray:
         """The labels [rows]."""
         model = self._snapshot()
-        if model.class_map.paired and not is_on_gpu(X):
+        if model.class_map.paired:
             return self.classes_[inputs.in_blocks(self, X, model, model.choose)]
         return self.classes_[model.predict(inputs.checked_rows(self, X, reset=False))]
 

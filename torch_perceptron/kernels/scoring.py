@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..utils.arrays import Array, as_rows, is_on_gpu, is_sparse, slices
+from ..utils.arrays import Array, as_rows, is_on_gpu, is_sparse, send, slices
 from ..utils.errors import InputError
 from .estimates import estimate, rounding_bound
 from .jit import TOY_WORK, compiled, is_worth_compiling, parallel_for
@@ -46,6 +46,10 @@ def scores(x: Array, weight: Array) -> np.ndarray:
 
 def best_unit(x: Array, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
     """(scores + bias).argmax(1). Rough scores settle most rows; close calls are scored in full."""
+    if is_on_gpu(x):  # only the answers come back
+        w, b = (send(as_rows(part), x.device).double() for part in (weight, bias))
+        blocks = x.detach().split(max(1, AT_ONCE // x.shape[1]))
+        return torch.cat([(block.double() @ w.T + b).argmax(1) for block in blocks]).cpu().numpy()
     plenty = x.shape[0] >= ROWS_TO_REPAY_ESTIMATES and not is_sparse(x)
     x = as_rows(x) if plenty else x
     if plenty and x.dtype == torch.uint8:

@@ -250,8 +250,7 @@ def _balanced(rows: Loader, classes: int, world: World) -> Loader:
 
 
 def accuracy(model: Snapshot, rows: Loader, world: World = ALONE) -> float:
-    blocks = rows.blocks(model.block_rows if rows.device == CPU else len(rows))
-    right = np.concatenate([model.predict(x) == y for x, y in blocks])
+    right = np.concatenate([model.predict(x) == y for x, y in rows.blocks(model.block_rows)])
     weights = np.ones(len(rows)) if rows.sample_weight is None else rows.sample_weight
     correct, total = world.sum(torch.tensor([weights[right].sum(), weights.sum()])).tolist()
     return correct / total
