@@ -106,6 +106,7 @@ def test_auto_takes_a_gpu_that_pays(gpu, slow_cpu, options, backend):
 
 def test_auto_takes_a_gpu_for_a_long_job_at_the_real_rates(gpu, monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    assert planned(**LONG)[:2] == ("cpu", "numba")  # rows of 784 bytes are too narrow to repay it
     assert planned(association=True, **LONG) == ("cuda:0", "triton", "")
     assert planned(association=True, backend="numba", **LONG) == ("cpu", "numba", "")
 
