@@ -14,7 +14,7 @@ from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 
 from tests.helpers import assert_equal, events
 from torch_perceptron import InputError, train
-from torch_perceptron.report import drawing
+from torch_perceptron.report import charts, drawing
 from torch_perceptron.report.recorder import Recorder
 from torch_perceptron.settings import Settings
 from torch_perceptron.training.loader import Loader
@@ -73,6 +73,14 @@ def test_the_first_screen_and_the_slider(command):
     assert [event.step for event in log.Scalars("accuracy/test")] == [1, 2, 3]
     steps = [event.step for event in log.Images("_overview/weights")]
     assert steps[:4] == [0, 1, 2, 3] and steps[-4:] == [1000, 2000, 3000, 3001] and 128 in steps
+
+
+def test_a_resumed_run_shows_the_accuracy_of_its_own_epochs(tmp_path, monkeypatch):
+    first, drawn, draw = train("iris", epochs=3, logdir=tmp_path), [], charts.with_axes
+    monkeypatch.setattr(charts, "with_axes", lambda *given: drawn.append(given) or draw(*given))
+    train(resume=first.folder, epochs=8, logdir=tmp_path)
+    loss, accuracy = ((low, high) for _, low, high, *_ in drawn[-2:])
+    assert loss[1][0] == accuracy[1][0] == 8.5 and loss[1][1] < 1 < accuracy[0][1]
 
 
 def test_the_first_images_are_seen_going_into_the_weights(sample):

@@ -114,14 +114,15 @@ def with_axes(
 
 
 def curve(
-    values: Sequence[float], title: str, size: tuple[int, int], least: float = 0
+    values: Sequence[float], title: str, size: tuple[int, int], least: float = 0, epochs: int = 0
 ) -> Image.Image:
-    """A value for each epoch, unsmoothed."""
+    """A value for each epoch, unsmoothed. If there are more `epochs`, these are the last ones."""
+    numbers = np.arange(len(values)) + 1 + max(0, epochs - len(values))
     room = 0.08 * (np.ptp(values) or least or 0.01 * abs(values[0]) or 1)
     low = np.array([0.5, min(values) - room])
-    high = np.array([len(values) + 0.5, max(values) + room])
+    high = np.array([numbers[-1] + 0.5, max(values) + room])
     fine = FINE * np.array(size)
-    points = (np.column_stack([np.arange(len(values)) + 1, values]) - low) / (high - low) * fine
+    points = (np.column_stack([numbers, values]) - low) / (high - low) * fine
     path = [(x, fine[1] - y) for x, y in points.tolist()]
     plot = Image.new("RGB", tuple(fine.tolist()), "white")
     pen = ImageDraw.Draw(plot)
@@ -134,7 +135,9 @@ def curve(
 def at_a_glance(main: Image.Image, curves: dict[str, list[float]]) -> Image.Image:
     """The main picture and the curves in one, as TensorBoard's first screen has room for two."""
     main = ImageOps.contain(main, (280, 320), Image.Resampling.BICUBIC)
-    panels = [draw.captioned(curve(v, "", (170, 90)), title, 19) for title, v in curves.items()]
+    epochs = max(map(len, curves.values()))  # a resumed run lacks the earlier accuracies
+    plots = {title: curve(values, "", (170, 90), epochs=epochs) for title, values in curves.items()}
+    panels = [draw.captioned(plot, title, 19) for title, plot in plots.items()]
     return draw.grid([[main, draw.column(panels)]], gap=0)
 
 

@@ -103,7 +103,7 @@ class Recorder(Watcher):
     def _log_glance(self, main: Image.Image) -> None:
         history, self.glance_is_due = self.experiment.trainer.history, time.monotonic() + 5
         curves = {f"loss {history[-1].loss:.3g}": [epoch.loss for epoch in history]}
-        if len(self.percents) == len(history):  # a resumed run lacks the earlier ones
+        if self.percents:
             curves[f"{list(self.watched)[-1]} accuracy {self.percents[-1]:.2f}%"] = self.percents
         self._log_image(charts.at_a_glance(main, curves), len(history), f"{OVERVIEW}/at_a_glance")
 
