@@ -5,12 +5,18 @@ import pandas as pd
 import pytest
 import torch
 from scipy import sparse
+from sklearn.datasets import load_wine
 from sklearn.preprocessing import normalize
 
 from tests.helpers import assert_equal
 from torch_perceptron import PerceptronClassifier, load, train
-from torch_perceptron.pipeline import checkpoint, tensor_file
+from torch_perceptron.data import loading
+from torch_perceptron.pipeline import checkpoint, classifier, tensor_file
 from torch_perceptron.transforms import ScaleDown
+
+
+def as_sparse_tensor(x):
+    return torch.tensor(x).to_sparse()
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +65,8 @@ def test_a_large_column_does_not_drown_the_others(with_incomes, tmp_path):
 
 def test_one_hot_columns_count_where_they_are_few():
     random, y = np.random.default_rng(0), np.arange(600) % 2
-    x = sparse.csr_array(np.column_stack([np.eye(2)[y], random.uniform(0, 1000, (600, 8))]))
+    columns = [np.eye(2)[y], random.uniform(0, 1000, (600, 8)), np.zeros((600, 10))]
+    x = sparse.csr_array(np.column_stack(columns))
     assert PerceptronClassifier().fit(x, y).score(x, y) > 0.99
 
 
@@ -87,11 +94,46 @@ def test_a_run_resumes_on_the_scale_that_it_had(with_incomes, tmp_path, monkeypa
         patch.setattr(ScaleDown, "if_needed", lambda _: None)
         first = train(with_incomes, epochs=2, logdir=tmp_path, run_name="old")
     file = first.folder / checkpoint.FILE_NAME
-    with tensor_file.read(file, checkpoint.FORMAT, 2) as (about, tensors):
-        del about["scales_sparse_rows"]
+    with tensor_file.read(file, checkpoint.FORMAT, 3) as (about, tensors):
+        del about["scales_sparse_rows"], about["standardized"]
     tensor_file.write(file, checkpoint.FORMAT, 1, about, tensors)
     whole = train(with_incomes, epochs=4, standardize=False)
     assert_equal(resumed(first.folder), whole.model.state_dict())
+
+
+@pytest.mark.parametrize("form", [sparse.csr_array, sparse.coo_matrix, as_sparse_tensor])
+def test_a_filled_table_learns_the_same_in_a_sparse_format(form):
+    x, y = load_wine(return_X_y=True)
+    for fit in (
+        lambda rows: PerceptronClassifier().fit(rows, y).module_,
+        lambda rows: PerceptronClassifier().partial_fit(rows, y, [0, 1, 2]).module_,
+        lambda rows: train((rows, y)).model,
+    ):
+        assert_equal(fit(form(x)).state_dict(), fit(x).state_dict())
+
+
+def test_a_filled_table_resumes_from_version_2_uncentred(tmp_path, monkeypatch):
+    x, y = load_wine(return_X_y=True)
+    data = sparse.csr_array(x), y
+    with monkeypatch.context() as patch:
+        patch.setattr(loading, "is_thin", sparse.issparse)
+        first, whole = train(data, epochs=2, logdir=tmp_path), train(data, epochs=6)
+    file = first.folder / checkpoint.FILE_NAME
+    with tensor_file.read(file, checkpoint.FORMAT, 3) as (about, tensors):
+        del about["standardized"]
+    tensor_file.write(file, checkpoint.FORMAT, 2, about, tensors)
+    second = train(data, resume=first.folder, epochs=4, logdir=tmp_path)
+    third = train(data, resume=second.folder, epochs=6)
+    assert_equal(third.model.state_dict(), whole.model.state_dict())
+
+
+def test_sparse_rows_are_centred_a_block_at_a_time(counts, monkeypatch):
+    x, y = counts
+    model, heights = train((x, y)).model, []
+    model.transforms.register_forward_hook(lambda _, given, rows: heights.append(len(rows)))
+    monkeypatch.setattr(classifier, "VALUES_AT_ONCE", 100 * x.shape[1])
+    np.testing.assert_array_equal(model.predict(sparse.csr_array(x)), model.predict(x))
+    assert max(heights) == 100
 
 
 @pytest.mark.parametrize("classes", [2, 3])

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..utils import limits
-from ..utils.arrays import as_rows
+from ..utils.arrays import as_rows, is_thin
 from ..utils.errors import InputError
 from .dataset import Request, Rows
 from .labels import Labels
@@ -52,7 +52,7 @@ def read(path: Path, request: Request) -> Rows:
         )
     x.resize(x.shape[0], first + schema.width)  # features that training never saw count for nothing
     x = schema.conform(x[:, first:], path)
-    if request.schema is None and 2 * x.nnz > np.prod(x.shape):  # a plain table, in this format
+    if request.schema is None and not is_thin(x):
         x = x.toarray()
     return Rows(x, Labels.of(y, f"the label of {path}") if request.labelled else None, schema)
 

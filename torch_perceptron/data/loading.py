@@ -11,7 +11,7 @@ from PIL import Image
 
 from ..settings import DataOptions
 from ..training.order import Stream, hold_out
-from ..utils.arrays import is_sparse
+from ..utils.arrays import is_sparse, is_thin
 from ..utils.errors import InputError, SettingError
 from ..utils.text import listing, plural
 from . import arrays, folders, images, mnist, toys
@@ -56,7 +56,7 @@ def load_dataset(
     )
     wanted = options.digits or (("0", "1") if name in ("mnist", mnist.SAMPLE) else ())
     classes = choose_classes(known, wanted, name, numbered=name in (*mnist.SETS, "iris"))
-    scalable = not (train.schema.image_shape or is_sparse(train.x) or name in toys.NAMES)
+    scalable = not (train.schema.image_shape or is_thin(train.x) or name in toys.NAMES)
     dataset = Dataset(
         name,
         classes,

@@ -11,6 +11,7 @@ from ..settings import Settings, check_number
 from ..training.loader import Loader
 from ..transforms import ScaleDown, Standardize
 from ..transforms.standardize import small_entry
+from ..utils.arrays import is_thin
 from ..utils.errors import SettingError
 from .scaler import Scaler
 
@@ -71,7 +72,7 @@ def new_scaler(estimator: Any, rows: Loader) -> Scaler | None:
     if not wanted:
         return None
     centred = bool(estimator.fit_intercept)
-    layer = ScaleDown.if_needed(rows) if rows.sparse else Standardize(centred=centred)
+    layer = ScaleDown.if_needed(rows) if is_thin(rows.x) else Standardize(centred=centred)
     return Scaler(layer) if layer else None
 
 

@@ -1,12 +1,11 @@
 """Standardising inside the estimator, whose weights apply to the raw features all the same."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from ..training.distributed import ALONE, World
 from ..training.loader import Loader
 from ..transforms import Chain, ScaleDown, Standardize
+from ..utils.arrays import dense
 
 
 class Scaler(Chain):
@@ -15,8 +14,8 @@ class Scaler(Chain):
         self.frozen = False  # a warm start on the same rows must not move the scale
 
     def fit(self, rows: Loader, seed: int, world: World = ALONE) -> Loader:
-        if rows.sparse and not isinstance(self[0], ScaleDown):  # it follows dense rows
-            rows = replace(rows, x=rows.x.toarray())
+        if rows.sparse and not isinstance(self[0], ScaleDown):  # a table, in a sparse format
+            rows = rows.map(dense)
         return self.apply_to(rows, rows.device) if self.frozen else super().fit(rows, seed, world)
 
     def to_raw(self, weight: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

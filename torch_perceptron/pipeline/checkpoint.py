@@ -9,11 +9,12 @@ from torch import Tensor
 
 from ..data.dataset import Dataset
 from ..settings import Options
+from ..utils.arrays import is_sparse
 from ..utils.errors import SettingError
 from . import tensor_file
 
 FILE_NAME = "checkpoint.safetensors"
-FORMAT, VERSION = "torch_perceptron checkpoint", 2
+FORMAT, VERSION = "torch_perceptron checkpoint", 3
 # What may differ from the first run. Paths may, because the rows' checksum is compared.
 FREE = {"epochs", "loss_threshold", "dataset", "test"}
 NOT_INHERITED = {"logdir", "run_name", "trace", "resume", "device", "backend", "data_dir", "mirror"}
@@ -34,6 +35,7 @@ def save(folder: Path, options: Options, dataset: Dataset, state: dict[str, Any]
     about = {
         "options": inherited | {"dataset": None if dataset.in_memory else dataset.name},
         "checksum": dataset.checksum,
+        "standardized": dataset.standardize,
         "scales_sparse_rows": dataset.scales_sparse_rows,
         "state": without_tensors(state, "state"),
     }
@@ -54,8 +56,13 @@ def load(run: Path) -> dict[str, Any]:
                 return tensors[value["tensor"]]
             return {key: with_tensors(part) for key, part in value.items()}
 
-        about.setdefault("scales_sparse_rows", False)  # version 1
         return about | {"state": with_tensors(about["state"])}
+
+
+def keep_scaling(saved: dict[str, Any], dataset: Dataset) -> None:
+    """The weights suit the scale that the run began with, which earlier versions did not store."""
+    dataset.standardize &= saved.get("standardized", not is_sparse(dataset.train.x))
+    dataset.scales_sparse_rows = saved.get("scales_sparse_rows", False)
 
 
 def resumed_options(stored: dict[str, Any], given: dict[str, Any], has_data: bool) -> Options:

@@ -18,7 +18,7 @@ from ..data.table import Table
 from ..kernels.jit import safe_after_fork
 from ..training.mlp import MLP
 from ..training.snapshot import Snapshot, parameters_of
-from ..transforms import Chain, Join, OneHot
+from ..transforms import Chain, Join, OneHot, Standardize
 from ..utils.arrays import Mapped, is_sparse, on_device, slices
 from ..utils.errors import InputError
 
@@ -46,8 +46,10 @@ class Classifier(nn.Module):
         plain = len(set(map(type, classes))) == 1 and max(len(str(c)) for c in classes) <= 32
         self._labels = np.array(classes, None if plain else object)  # a fixed width must be small
         self._request = Request(schema=schema, labelled=False)
-        sparse = any(isinstance(t, Join) and t.sparse for t in transforms)
-        sparse = sparse and not isinstance(self.head, MLP)
+        linear = not isinstance(self.head, MLP)
+        only_scaled = all(isinstance(t, Standardize) and not t.centred for t in transforms)
+        self._keeps_sparse = linear and only_scaled
+        sparse = linear and any(isinstance(t, Join) and t.sparse for t in transforms)
         self._widest = max(schema.width, 0 if sparse else next(self.head.parameters()).shape[1])
         self._snapshot = replace(head, parameters={})
         self.temperature: float | None = None
@@ -137,7 +139,7 @@ class Classifier(nn.Module):
     def _blocks(self, x: Any) -> Iterator[Any]:
         rows = x if isinstance(x, Table | Mapped) else read_inputs(x, self._request).x
         size = self._snapshot.block_rows
-        if not is_sparse(rows) or isinstance(self.head, MLP):
+        if not (is_sparse(rows) and self._keeps_sparse):
             size = min(size, VALUES_AT_ONCE // self._widest)
         if rows.shape[0] <= size:
             yield self.features(rows)

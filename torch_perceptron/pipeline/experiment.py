@@ -125,10 +125,10 @@ def _transforms_for(dataset: Dataset, options: Options, device: torch.device) ->
     chain, numbers = Chain(), schema.names_of("number")
     if numbers and schema.gaps:
         chain.append(Impute())
+    may_scale = options.data.standardize and dataset.scales_sparse_rows
     if numbers and dataset.standardize:
         chain.append(Standardize())
-    may_scale = options.data.standardize and dataset.scales_sparse_rows
-    if may_scale and is_sparse(dataset.train.x) and (layer := ScaleDown.if_needed(dataset.train)):
+    elif may_scale and is_sparse(dataset.train.x) and (layer := ScaleDown.if_needed(dataset.train)):
         chain.append(layer)
         dataset.notes.append("Scaled down the columns whose values dwarf the others'.")
     if schema.names_of("category"):

@@ -68,7 +68,7 @@ def execute(
         audience.progress("Reading the data")
         dataset = load_dataset(options.data, options.learning.seed, audience.progress, data)
         if saved:
-            dataset.scales_sparse_rows = saved["scales_sparse_rows"]
+            checkpoint.keep_scaling(saved, dataset)
         audience.progress("Preparing the features and the kernel")
         experiment = Experiment(dataset, options, world)
         if saved:

@@ -11,7 +11,7 @@ from ..data.schema import Schema
 from ..data.table import Table
 from ..training.distributed import ALONE, World
 from ..training.loader import Loader
-from ..utils.arrays import CPU, as_rows, dense, is_on_gpu
+from ..utils.arrays import CPU, as_rows, dense, is_on_gpu, is_sparse
 
 Names = list[Sequence[str]]  # of the features, in runs; the numbers come first
 
@@ -46,14 +46,18 @@ class OnNumbers(Transform):
     def forward(self, x: Any) -> Any:
         if isinstance(x, Table):
             return replace(x, numbers=self.change(as_rows(x.numbers)))
-        return self.change(dense(x))
+        if is_sparse(x):  # such rows are on the CPU, wherever the model is
+            x = dense(x).to(next(self.buffers()).device)
+        return self.change(x)
 
     def change(self, x: Tensor) -> Tensor:
         raise NotImplementedError
 
     @staticmethod
     def numbers_of(rows: Loader) -> Loader:
-        return rows.map(lambda x: as_rows(x.numbers)) if isinstance(rows.x, Table) else rows
+        if isinstance(rows.x, Table):
+            return rows.map(lambda x: as_rows(x.numbers))
+        return rows.map(dense) if rows.sparse else rows
 
 
 class Chain(nn.Sequential):

@@ -43,6 +43,11 @@ def is_sparse(x: object) -> bool:
     return hasattr(x, "tocsr") or (isinstance(x, Tensor) and x.layout != torch.strided)
 
 
+def is_thin(x: Any) -> bool:
+    """Is it sparse in fact? With most entries filled, it is a plain table in a sparse format."""
+    return is_sparse(x) and (2 * x.nnz <= x.shape[0] * x.shape[1] or x.shape[1] > limits.FEATURES)
+
+
 def is_on_gpu(x: object) -> bool:
     """Is it a dense CUDA tensor?"""
     return isinstance(x, Tensor) and x.is_cuda and not is_sparse(x)
