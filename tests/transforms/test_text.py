@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 
 from tests.helpers import accuracy_of, assert_equal, read_file, table
 from torch_perceptron import InputError, PerceptronClassifier, load, train
+from torch_perceptron.data import folders
 from torch_perceptron.data.schema import Schema
 from torch_perceptron.data.table import Table
 from torch_perceptron.training.loader import Loader
@@ -134,6 +135,74 @@ def test_a_folder_of_texts_and_lists_in_memory(tmp_path, reviews):
     ):
         run = train(data)
         assert accuracy_of(run) == 1 and set(run.model.predict(tmp_path / "good")) == {"good"}
+
+
+def messages(count=300):
+    kinds = [("ham", "see you at home for tea"), ("spam", "call now to win a free prize")]
+    return [(kinds[at % 2][0], f"{kinds[at % 2][1]} {at}") for at in range(count)]
+
+
+def saved(path, lines):
+    path.write_text("\n".join(lines) + "\n")
+    return path
+
+
+@pytest.mark.parametrize("spilt", [0, 1, 90, 299])
+def test_a_row_that_spills_over_costs_no_other(tmp_path, spilt):
+    lines = [f"{label},{words},,," for label, words in messages()]
+    for at in (spilt, 200):
+        lines[at] = lines[at].replace(",,,", ",and,some,more")
+    rows, _ = read_file(saved(tmp_path / "spam.csv", ["v1,v2,,,", *lines]))
+    assert len(rows) == 300 and (rows.schema.label, rows.schema.columns) == ("v1", ("v2",))
+
+
+@pytest.mark.parametrize("titles", [["sep=,"], ["Our messages,", ",", "May 2026,"], ["Report"]])
+def test_a_title_above_two_columns(tmp_path, titles):
+    lines = [*titles, "Category,Message", *map(",".join, messages())]
+    rows, _ = read_file(saved(tmp_path / "titled.csv", lines))
+    assert len(rows) == 300 and rows.schema.header == ("Category", "Message")
+    assert "above the table" in rows.notes[0]
+    assert len(read_file(tmp_path / "titled.csv", rows.schema, labelled=False)[0]) == 300
+
+
+def test_a_first_row_with_a_gap_is_no_title(tmp_path):
+    lines = ["ham,", *map(",".join, messages())]
+    assert len(read_file(saved(tmp_path / "gap.csv", lines), header="no")[0]) == 301
+
+
+def test_a_txt_file_is_a_table_or_one_text(cli, tmp_path):
+    tabbed = list(map("\t".join, messages()))
+    named = saved(tmp_path / "named.txt", ["Category\tMessage", *tabbed])
+    train(named).model.save(model := tmp_path / "model")
+    labels = [label for label, _ in messages()]
+    commas = saved(tmp_path / "commas.txt", ["Category,Message", *map(",".join, messages())])
+    for file in (named, commas, saved(tmp_path / "bare.txt", tabbed)):
+        assert load(model).predict(file).tolist() == labels
+    plain = saved(tmp_path / "plain.txt", [f"\t{words}" for _, words in messages()])
+    assert len(load(model).predict(plain)) == 1
+    saved(plain, [words for _, words in messages()])
+    assert folders.BY_LINE in cli("predict", model, plain).err
+    answers = table(cli("predict", model, plain, *folders.BY_LINE.split()))
+    assert [row["prediction"] for row in answers] == labels
+
+
+def test_texts_with_no_name_in_other_forms():
+    labels, texts = map(list, zip(*messages(), strict=True))
+    model = train((texts, labels)).model
+    for form in (np.array(texts, object)[:, None], list(map(str.encode, texts))):
+        assert_equal(train((form, labels)).model.state_dict(), model.state_dict())
+        assert model.predict(form).tolist() == labels
+    assert model.predict(pd.DataFrame({"Kind": labels, "Message": texts})).tolist() == labels
+    with pytest.raises(InputError, match="lacks the model's columns"):
+        model.predict(pd.DataFrame({"Subject": texts, "Message": texts}))
+
+
+def test_a_folder_of_unlabelled_texts_is_no_class(tmp_path):
+    for at, (label, words) in enumerate(messages(40) + [("unsup", "see you now")] * 5):
+        (tmp_path / label).mkdir(exist_ok=True)
+        saved(tmp_path / label / f"{at}.txt", [words])
+    assert train(tmp_path).model.classes == ["ham", "spam"]
+    assert train(tmp_path, classes=["ham", "unsup"]).model.classes == ["ham", "unsup"]
 
 
 def test_stray_quote_marks_keep_every_row(tmp_path):

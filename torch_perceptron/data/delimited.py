@@ -61,7 +61,9 @@ def _parse(
     types = _column_types(header, body, separator, request)
     columns, lines = _read(data, source, separator, quoted, skipped, types)
 
-    blank, notes = np.arange(len(columns[0])), list[str]()
+    titles = sum(map(any, head[: skipped - bool(names)]))
+    notes = [f"Left out {plural(titles, 'line')} above the table in {source}."] if titles else []
+    blank = np.arange(len(columns[0]))
     for column in columns:
         if len(blank):
             some = column if len(blank) == len(column) else column.take(blank)

@@ -5,6 +5,7 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -68,20 +69,17 @@ def find_separator(text: str, request: Request) -> str:
 
 def find_header(head: Head, source: str, request: Request) -> tuple[int, list[str] | None]:
     """How many rows come before the data, and the column names if the last of those has them."""
-    width, used = usual_width(head)[0], max(sum(map(bool, row)) for row in head)
-
-    def is_title(row: list[str]) -> bool:
-        filled = [cell for cell in row if cell]
-        alone = len(filled) == 1 and row[0] and used > 2
-        short = (
-            len(row) < max(2, width - 1)
-            or alone
-            or (2 * len(filled) < used and not any(map(NUMBER.fullmatch, filled)))
-        )
-        return not filled or bool(short and _is_word(filled[0]) and width > 1)
-
-    start = next((number for number, row in enumerate(head) if not is_title(row)), 0)
-    first, body = head[start], [row for row in head[start + 1 :] if len(row) == width and any(row)]
+    width = usual_width(head)[0]
+    start = _count_titles(head, width)
+    # Above two columns, a title looks like a row with a gap. Only a header below gives it away.
+    full = next((at for at in range(start, len(head)) if sum(map(bool, head[at])) > 1), start)
+    if full > start and head[start][0] and len(head[full]) == width:
+        with suppress(InputError):
+            if (below := _body(head, full, width)) and _is_header(
+                head[full], below, source, request
+            ):
+                start = full
+    first, body = head[start], _body(head, start, width)
     if not any(first[width:]):  # a header may end in a separator
         first = first[:width]
     if body and len(first) == width - 1:  # R leaves out the name of its row numbers
@@ -94,6 +92,32 @@ def find_header(head: Head, source: str, request: Request) -> tuple[int, list[st
     ):
         return start + 1, first
     return start, None
+
+
+def _count_titles(head: Head, width: int) -> int:
+    """A title is words, in fewer cells than a row of the table fills."""
+    rows = [row for row in head if any(row)]
+    counts = Counter(column for row in rows for column, cell in enumerate(row) if cell)
+    usual = [column for column, count in counts.items() if 2 * count > len(rows)]
+    most = max(sum(map(bool, row)) for row in head)
+
+    def is_title(row: list[str]) -> bool:
+        filled = [cell for cell in row if cell]
+        if len(row) >= width and len(usual) > 1 and all(row[c] for c in usual if c < len(row)):
+            return False  # however far a few other rows spill over
+        alone = len(filled) == 1 and row[0] and most > 2
+        short = (
+            len(row) < max(2, width - 1)
+            or alone
+            or (2 * len(filled) < most and not any(map(NUMBER.fullmatch, filled)))
+        )
+        return not filled or bool(short and _is_word(filled[0]) and width > 1)
+
+    return next((number for number, row in enumerate(head) if not is_title(row)), 0)
+
+
+def _body(head: Head, first: int, width: int) -> Head:
+    return [row for row in head[first + 1 :] if len(row) == width and any(row)]
 
 
 def _is_header(first: list[str], body: Head, source: str, request: Request) -> bool:
@@ -127,6 +151,7 @@ def _is_header(first: list[str], body: Head, source: str, request: Request) -> b
         c
         for c, cells in enumerate(columns)
         if c not in numeric and 0 < 2 * len(set(cells)) <= len(cells)
+        if first[c] or 2 * len(cells) > len(body)  # stray cells need no name
     ]
     strangers = [c for c in repeating if _is_word(first[c]) and first[c] not in columns[c]]
     if numeric:

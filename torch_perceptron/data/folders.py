@@ -14,6 +14,8 @@ from .schema import Schema
 from .table import Table
 
 DOCUMENTS = (".txt", ".text", ".md", ".eml", ".html", ".htm", "")
+BY_LINE = "--header no --delimiter tab"
+UNLABELLED = re.compile(r"(?i)unsup(ervised)?|unlabell?ed")
 TRAINING = re.compile(r"(?i)(.*[\W_])?train(ing)?([\W_].*|set|data)?")
 TESTING = re.compile(r"(?i)(.*[\W_])?(test(ing)?|val(id|idation)?|dev|eval)([\W_].*|set|data)?")
 
@@ -24,7 +26,10 @@ def is_document(path: Path) -> bool:
 
 def read(path: Path, request: Request) -> tuple[Rows, Rows | None]:
     if not request.labelled:
-        return _read_folder(path, request), None
+        rows, schema = _read_folder(path, request), request.schema
+        if path.is_file() and schema and schema.header and schema.kinds == ("text",):
+            rows.notes.append(f"Read {path} as one text. {BY_LINE} reads one from each line.")
+        return rows, None
     if not path.is_dir():
         raise InputError(
             f"{path} is one file; labels come from a folder with a subfolder per class"
@@ -68,6 +73,13 @@ def read_files(files: list[Path], request: Request, of_text: bool = False) -> Ro
 
 def _read_folder(path: Path, request: Request) -> Rows:
     found, schema = _files_in(path) if path.is_dir() else [path], request.schema
+    wanted = request.options.digits
+    aside = [
+        folder
+        for folder in (_subfolders(path) if request.labelled else ())
+        if UNLABELLED.fullmatch(folder.name) and folder.name not in wanted
+    ]
+    found = [file for file in found if not any(map(file.is_relative_to, aside))]
     pictures = [file for file in found if images.is_image(file)]
     documents = [f for f in found if is_document(f) and not (request.labelled and f.parent == path)]
     of_text = schema.kinds == ("text",) if schema else len(documents) > 4 * len(pictures)
@@ -77,6 +89,7 @@ def _read_folder(path: Path, request: Request) -> Rows:
     labels = _labels(path, files) if request.labelled else None
     others = [str(file.relative_to(path)) for file in sorted(set(found) - set(files))]
     notes = [f"Left out these other files: {listing(others, 5)}."] if others else []
+    notes += [f"Left out {f.name}, as having no labels; --classes can list it." for f in aside]
     return replace(read_files(files, request, of_text), labels=labels, notes=notes)
 
 

@@ -1,6 +1,7 @@
 """From a name, a path or an object in memory to rows, and from rows to a data set."""
 
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +18,7 @@ from ..utils.text import listing, plural
 from . import arrays, folders, images, mnist, toys
 from .dataset import Dataset, Request, Rows
 from .download import Progress, Unreachable
+from .header import name_key
 from .labels import Label, Labels, choose_classes, find_classes, is_missing, match_spellings
 from .schema import Schema
 from .table import Table
@@ -121,12 +123,10 @@ def read_path(path: Path, request: Request) -> tuple[Rows, Rows | None]:
     if not path.exists():
         raise InputError(f"{path} does not exist")
     options, suffix = request.options, path.suffix.lower()
-    one_document = suffix == ".txt" and request.schema and request.schema.kinds == ("text",)
     if suffix in (".npy", ".npz"):
         _refuse_table_options(request)
         return arrays.read(path, request)
-    as_a_table = request.labelled or options.header or options.delimiter or request.keep
-    if path.is_dir() or images.is_image(path) or (one_document and not as_a_table):
+    if path.is_dir() or images.is_image(path) or _is_one_document(path, request):
         _refuse_table_options(request, "label")
         return folders.read(path, request)
 
@@ -136,6 +136,22 @@ def read_path(path: Path, request: Request) -> tuple[Rows, Rows | None]:
         _refuse_table_options(request)
         return libsvm.read(path, request), None
     return tables.as_rows(formats.read_file(path, request), request), None
+
+
+def _is_one_document(path: Path, request: Request) -> bool:
+    """A text model's .txt is, unless it names the model's column or has a tab in every line."""
+    options, schema = request.options, request.schema
+    as_a_table = request.labelled or options.header or options.delimiter or request.keep
+    if as_a_table or path.suffix.lower() != ".txt" or not schema or schema.kinds != ("text",):
+        return False
+    from .unpacking import read_text
+
+    lines = [line for line in read_text(path)[: 2**20].split("\n", 20)[:20] if line.strip()]
+    if len(lines) < 2:
+        return True
+    names = [name_key(cell.strip('"\r')) for cell in re.split("[,;|\t]", lines[0])]
+    has_header = schema.header and name_key(schema.feature_names[0]) in names
+    return not (has_header or all("\t" in line.strip() for line in lines))
 
 
 def read_inputs(x: Any, request: Request) -> Rows:
@@ -179,6 +195,8 @@ def _read_memory(data: Any, request: Request) -> Rows:
     )
     if not (pair or _is_frame(x)):
         raise InputError("the data set must be a name, a path, a data frame or (X, y)")
+    if isinstance(x, np.ndarray) and x.shape[1:] == (1,) and _are_texts(x[:100, 0]):
+        x = x[:, 0] if any(" " in str(text).strip() for text in x[:100, 0]) else x  # not "1.5"
     if pair and not _is_frame(x) and not _are_texts(x):
         _refuse_table_options(request, "label")
         return arrays.as_labelled(x, y, request, "X")
@@ -199,7 +217,8 @@ def _is_frame(x: Any) -> bool:
 def _are_texts(x: Any) -> bool:
     if is_sparse(x) or getattr(x, "ndim", 1) != 1 or not hasattr(x, "__iter__"):
         return False
-    return isinstance(next((item for item in x if isinstance(item, str | list | tuple)), None), str)
+    first = next((item for item in x if isinstance(item, str | bytes | list | tuple)), None)
+    return isinstance(first, str | bytes)
 
 
 def _read_test(path: Path, schema: Schema, options: DataOptions) -> Rows:

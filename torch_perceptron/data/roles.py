@@ -13,8 +13,9 @@ from .header import LABEL_NAMES, LIKELY_LABEL_NAMES, name_key
 
 FEATURES = ("number", "category", "text")
 IDENTIFIER, EMPTY, DATE = "identifier", "empty", "date"
-UNIQUE, UNITS = "near-unique text", "numbers with units"
+UNIQUE, UNITS, STRAY = "near-unique text", "numbers with units", "a few stray cells"
 
+NO_NAME = re.compile(r"(?i)|unnamed: ?\d+")
 SURE_IDENTIFIER = re.compile(
     r"(?i:|index|idx|unnamed: ?\d+|__index_level_\d+__|(.*[ ._-])?id)|.*[a-z]I[dD]"
 )
@@ -35,6 +36,9 @@ def role_of(cells: Cells, column: int) -> str:
         return EMPTY
     if typed or (not cells.has_words(column) and _is_numeric(cells, column)):
         return IDENTIFIER if _identifies(cells, column) else "number"
+    name = cells.header.names[column] if cells.header.names else "?"
+    if NO_NAME.fullmatch(name) and 20 * _counts(cells, column)[1] < cells.rows:
+        return STRAY
     some = cells.sample(column)
     if _mostly(DATE_CELL, some):
         return DATE
@@ -121,6 +125,12 @@ def guess_label(cells: Cells, roles: dict[int, str]) -> int:
     found = [c for c in roles if keys[c] in LABEL_NAMES or c in likely] or _by_place(
         cells, real, roles
     )
+    by_place = len(found) == 1 and keys[found[0]] not in LABEL_NAMES
+    if by_place and len(cells.distinct(found[0])[1]) == 1:
+        raise InputError(
+            f"{cells.source}: learning needs two classes or more, and "
+            f"{cells.header.title(found[0])} has one; --label names another column"
+        )
     if len(found) == 1:
         return found[0]
     if found:

@@ -1,5 +1,7 @@
 """Standardising inside the estimator, whose weights apply to the raw features all the same."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..training.distributed import ALONE, World
@@ -15,7 +17,7 @@ class Scaler(Chain):
 
     def fit(self, rows: Loader, seed: int, world: World = ALONE) -> Loader:
         if rows.sparse and not isinstance(self[0], ScaleDown):  # a table, in a sparse format
-            rows = rows.map(dense)
+            rows = replace(rows.map(dense), hold=True)
         return self.apply_to(rows, rows.device) if self.frozen else super().fit(rows, seed, world)
 
     def to_raw(self, weight: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
