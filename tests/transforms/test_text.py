@@ -170,6 +170,21 @@ def test_a_first_row_with_a_gap_is_no_title(tmp_path):
     assert len(read_file(saved(tmp_path / "gap.csv", lines), header="no")[0]) == 301
 
 
+def test_a_second_header_is_no_class(tmp_path):
+    lines = ["label,text", *map(",".join, messages())]
+    for row, all_lines in ((2, ["Values,Details", *lines]), (302, lines + lines)):
+        with pytest.raises(InputError, match=f"row {row}: this looks like a second header"):
+            read_file(saved(tmp_path / "twice.csv", all_lines))
+
+
+def test_a_lone_column_that_spills_over_keeps_its_rows(tmp_path):
+    labels, texts = zip(*messages(), strict=True)
+    lines = ["text,,,", *(f"{words},,," for words in texts)]
+    lines[90] = lines[90].replace(",,,", ",and,some,more")
+    said = train((texts, labels)).model.predict(saved(tmp_path / "new.csv", lines))
+    assert tuple(said) == labels
+
+
 def test_a_txt_file_is_a_table_or_one_text(cli, tmp_path):
     tabbed = list(map("\t".join, messages()))
     named = saved(tmp_path / "named.txt", ["Category\tMessage", *tabbed])

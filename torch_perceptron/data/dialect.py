@@ -72,7 +72,8 @@ def find_header(head: Head, source: str, request: Request) -> tuple[int, list[st
     width = usual_width(head)[0]
     start = _count_titles(head, width)
     # Above two columns, a title looks like a row with a gap. Only a header below gives it away.
-    full = next((at for at in range(start, len(head)) if sum(map(bool, head[at])) > 1), start)
+    near = range(start, min(start + 10, len(head)))
+    full = next((at for at in near if sum(map(bool, head[at])) > 1), start)
     if full > start and head[start][0] and len(head[full]) == width:
         with suppress(InputError):
             if (below := _body(head, full, width)) and _is_header(
@@ -103,7 +104,7 @@ def _count_titles(head: Head, width: int) -> int:
 
     def is_title(row: list[str]) -> bool:
         filled = [cell for cell in row if cell]
-        if len(row) >= width and len(usual) > 1 and all(row[c] for c in usual if c < len(row)):
+        if len(row) >= width and usual and all(row[c] for c in usual if c < len(row)):
             return False  # however far a few other rows spill over
         alone = len(filled) == 1 and row[0] and most > 2
         short = (

@@ -87,7 +87,9 @@ def _for_training(cells: Cells, request: Request, labels: Labels | None) -> Rows
         header=tuple(map(header.name, role)),
         skipped=tuple(header.name(c) for c in why if role[c] != "number"),
     )
-    labels = labels if target is None else cells.labels(target)
+    if target is not None:
+        _check_for_second_header(cells, target)
+        labels = cells.labels(target)
     x = _values(cells, chosen, schema)
     like_pixels = len(names) == 784 or all(map(PIXEL_NAME.fullmatch, names))
     if schema.kinds and options.kind == "images":
@@ -217,6 +219,20 @@ def _values(cells: Cells, columns: Sequence[int], schema: Schema) -> Any:
             ["" if cell.casefold() in MISSING - {"-", "none"} else cell for cell in found]
         )
     return Table(numbers.T, codes.T, tuple(spellings), tuple(map(cells.text, of["text"])))
+
+
+def _check_for_second_header(cells: Cells, label: int) -> None:
+    """With no numbers to stand out from, its name for the label would become a class."""
+    codes, found = cells.distinct(label)
+    names, row = cells.header.names, 0
+    stands_alone = cells.rows > 20 and np.count_nonzero(codes == codes[0]) == 1
+    is_header = stands_alone and name_key(found[codes[0]]) in LABEL_NAMES
+    if names and names[label] in found:  # as where files were joined end to end
+        row = int(np.argmax(codes == found.index(names[label])))
+        is_header = all(cells.cell(column, row) == name for column, name in enumerate(names))
+    if is_header:
+        line = cells.line(row)
+        raise InputError(f"{cells.source}, row {line}: this looks like a second header; keep one")
 
 
 def _check_last_row(cells: Cells) -> None:
