@@ -74,12 +74,10 @@ def find_header(head: Head, source: str, request: Request) -> tuple[int, list[st
     # Above two columns, a title looks like a row with a gap. Only a header below gives it away.
     near = range(start, min(start + 10, len(head)))
     full = next((at for at in near if sum(map(bool, head[at])) > 1), start)
-    if full > start and head[start][0] and len(head[full]) == width:
+    below = _body(head, full, width)
+    if full > start and head[start][0] and len(head[full]) == width and below:
         with suppress(InputError):
-            if (below := _body(head, full, width)) and _is_header(
-                head[full], below, source, request
-            ):
-                start = full
+            start = full if _is_header(head[full], below, source, request) else start
     first, body = head[start], _body(head, start, width)
     if not any(first[width:]):  # a header may end in a separator
         first = first[:width]
