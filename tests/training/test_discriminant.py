@@ -108,7 +108,7 @@ def test_a_stream_starts_from_zero():
 
 def test_what_it_cannot_start_is_refused():
     for x, y, options, lack in (
-        (sparse.csr_array(X * (X > np.quantile(X, 0.8))), Y, {}, "dense rows"),
+        (sparse.csr_array(X * (np.quantile(X, 0.8) < X)), Y, {}, "dense rows"),
         (X, Y, {"multiclass": "ovr"}, "the joint rule"),
         (X, Y % 2, {}, "three classes"),
     ):
