@@ -57,7 +57,7 @@ def _parse(
     if names and skipped == 1:
         names[0] = names[0].removeprefix("# ")  # as numpy.savetxt marks its header
     header = Header(source, names, width)
-    body = [row for row in head[skipped:] if len(row) == width]
+    body = dialect.whole_rows(head[skipped:], width)
     types = _column_types(header, body, separator, request)
     columns, lines = _read(data, source, separator, quoted, skipped, types)
 

@@ -42,6 +42,10 @@ def usual_width(head: Head) -> tuple[int, float]:
     return width, count / max(1, widths.total())
 
 
+def whole_rows(head: Head, width: int) -> Head:
+    return [row for row in head if len(row) == width and any(row)]
+
+
 def find_separator(text: str, request: Request) -> str:
     """The one that gives the most rows one width, and then the most numbers."""
     if given := request.options.delimiter:
@@ -74,11 +78,11 @@ def find_header(head: Head, source: str, request: Request) -> tuple[int, list[st
     # Above two columns, a title looks like a row with a gap. Only a header below gives it away.
     near = range(start, min(start + 10, len(head)))
     full = next((at for at in near if sum(map(bool, head[at])) > 1), start)
-    below = _body(head, full, width)
+    below = whole_rows(head[full + 1 :], width)
     if full > start and head[start][0] and len(head[full]) == width and below:
         with suppress(InputError):
             start = full if _is_header(head[full], below, source, request) else start
-    first, body = head[start], _body(head, start, width)
+    first, body = head[start], whole_rows(head[start + 1 :], width)
     if not any(first[width:]):  # a header may end in a separator
         first = first[:width]
     if body and len(first) == width - 1:  # R leaves out the name of its row numbers
@@ -113,10 +117,6 @@ def _count_titles(head: Head, width: int) -> int:
         return not filled or bool(short and _is_word(filled[0]) and width > 1)
 
     return next((number for number, row in enumerate(head) if not is_title(row)), 0)
-
-
-def _body(head: Head, first: int, width: int) -> Head:
-    return [row for row in head[first + 1 :] if len(row) == width and any(row)]
 
 
 def _is_header(first: list[str], body: Head, source: str, request: Request) -> bool:

@@ -114,10 +114,11 @@ def _for_model(cells: Cells, schema: Schema, request: Request) -> Rows:
     target = None if label is None else header.find(label)
     matches = header.match(schema.feature_names) if header.names and schema.named else [None]
     chosen = [column for column in matches if column is not None]
-    if not chosen and schema.kinds == ("text",) and not schema.header and header.count > 1:
+    unnamed_text = schema.kinds == ("text",) and not schema.header
+    if unnamed_text and not chosen and header.names and header.count > 1:
         # The model's texts had no name, so any lone column of sentences is theirs.
         chosen = [c for c in range(header.count) if roles.role_of(cells, c) == "text"]
-        chosen = chosen if len(chosen) == 1 and header.names else []
+        chosen = chosen if len(chosen) == 1 else []
     if target is None and header.names:
         own = header.match([schema.label] if schema.named and schema.label else [])
         usual = [c for c in range(header.count) if name_key(header.name(c)) in LABEL_NAMES]
