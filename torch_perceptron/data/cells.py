@@ -119,10 +119,10 @@ class Cells:
     def line(self, row: int) -> int:
         return row + 1 if self.lines is None else int(self.lines[row])
 
-    def bad_cell(self, column: int, row: int) -> InputError:
+    def bad_cell(self, column: int, row: int, fault: str | None = None) -> InputError:
         cell = self.cell(column, row)
-        problem = f"{cell[:40]!r} is not a number" if cell else "a number is missing"
-        if re.fullmatch(r"[-+\d]+[.,][\d.,]+", cell):
+        problem = f"{cell[:40]!r} {fault or 'is not a number'}" if cell else "a number is missing"
+        if not fault and re.fullmatch(r"[-+\d]+[.,][\d.,]+", cell):
             problem = f"{cell!r} is ambiguous; use one decimal mark and no thousands separator"
         return InputError(
             f"{self.source}, row {self.line(row)}, {self.header.title(column)}: {problem}"

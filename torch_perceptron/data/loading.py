@@ -179,7 +179,7 @@ def read_inputs(x: Any, request: Request) -> Rows:
         return tables.as_rows(formats.read_frame(x), request)
     if of_text and _are_texts(x):
         return Rows(Table.of_texts(x), None, schema)
-    if schema.kinds:
+    if schema.kinds or (schema.forms and _has_strings(x)):
         from . import formats, tables
 
         return tables.as_rows(formats.read_records(x), request)
@@ -212,6 +212,10 @@ def _read_memory(data: Any, request: Request) -> Rows:
 
 def _is_frame(x: Any) -> bool:
     return hasattr(type(x), "columns")  # asking a lazy frame itself would make it work them out
+
+
+def _has_strings(x: Any) -> bool:
+    return isinstance(x, list | tuple | np.ndarray) and np.asarray(x).dtype.kind in "OU"
 
 
 def _are_texts(x: Any) -> bool:

@@ -28,6 +28,7 @@ class Schema:
 
     columns: tuple[str, ...] | None = None  # for a table: the features' names
     kinds: tuple[Kind, ...] | None = None  # ... and their kinds, unless all are numbers
+    forms: dict[str, str] | None = None  # by name, for numbers with a unit: "1,234.5 kg"
     gaps: bool = False  # a number may be missing
     label: str | None = None  # the label's name
     header: tuple[str, ...] | None = None  # every column of the training file, in order

@@ -12,7 +12,7 @@ import pyarrow as pa
 from ..utils import limits
 from ..utils.errors import InputError, SettingError
 from ..utils.text import listing
-from . import roles
+from . import quantities, roles
 from .arrays import describe
 from .cells import MISSING, Cells
 from .dataset import Request, Rows
@@ -29,10 +29,11 @@ def as_rows(cells: Cells, request: Request, labels: Labels | None = None) -> Row
     """`labels` are those of a table that has none of its own."""
     _check_last_row(cells)
     rows = (
-        _for_model(cells, request.schema, request)
+        _for_model(cells, request.schema, replace(request, labelled=False) if labels else request)
         if request.schema
         else _for_training(cells, request, labels)
     )
+    rows.labels = labels or rows.labels
     rows.notes[:0] = cells.notes
     return rows
 
@@ -55,6 +56,14 @@ def _for_training(cells: Cells, request: Request, labels: Labels | None) -> Rows
         raise InputError(f"{cells.source}: a feature is named twice, or is also the label")
 
     free = [c for c in role if c != target and c not in excluded]
+    forms = {
+        c: form
+        for c in free
+        if c not in told
+        and roles.could_be_quantity(cells, c, role[c])
+        and (form := quantities.find_form(cells, c))
+    }
+    role |= dict.fromkeys(forms, "number")
     if chosen:
         chosen = [c for c in dict.fromkeys([*chosen, *told]) if c in free]
     else:
@@ -82,6 +91,7 @@ def _for_training(cells: Cells, request: Request, labels: Labels | None) -> Rows
         len(names),
         columns=names,
         kinds=None if set(kinds) == {"number"} else kinds,
+        forms={header.name(c): forms[c] for c in chosen if c in forms} or None,
         gaps=True,
         label=None if target is None else header.name(target),
         header=tuple(map(header.name, role)),
@@ -166,7 +176,7 @@ def _by_position(cells: Cells, schema: Schema, target: int | None) -> tuple[list
     words = {column for column in present if cells.has_words(column)}
     counters = {column for column in present[:2] if roles.is_counter(cells, column)}
     empty = {column for column in present[-1:] if not cells.sample(column)}
-    numbers = set(schema.names_of("number"))
+    numbers = set(schema.names_of("number")).difference(schema.forms or ())
     readings: dict[tuple[int, ...], int | None] = {}
     for dropped, template in itertools.product(
         (set(), empty, counters, counters | empty, counters | empty | words), templates
@@ -202,8 +212,11 @@ def _values(cells: Cells, columns: Sequence[int], schema: Schema) -> Any:
         for kind in roles.FEATURES
     }
     parts: list[Any] = []
-    for column in of["number"]:
-        parts.append(cells.numbers(column, schema.gaps))
+    for column, name in zip(of["number"], schema.names_of("number"), strict=True):
+        form = (schema.forms or {}).get(name)
+        parts.append(
+            quantities.numbers(cells, column, form) if form else cells.numbers(column, schema.gaps)
+        )
         cells.release(column)
     kind = np.result_type(np.uint8, *{part.dtype for part in parts})
     limits.check_memory(cells.rows * len(parts) * kind.itemsize, cells.source)

@@ -13,7 +13,7 @@ from ..training.distributed import ALONE
 from ..training.trainer import Epoch
 from ..utils.errors import InputError
 from ..utils.signals import Interrupted, Signals
-from . import checkpoint
+from . import checkpoint, storage
 from .experiment import Experiment
 from .folder import RunFolder
 from .results import Run, record
@@ -66,7 +66,8 @@ def execute(
         if options.learning.device != "auto":
             choose_device(options.learning.device)  # fail before any download
         audience.progress("Reading the data")
-        dataset = load_dataset(options.data, options.learning.seed, audience.progress, data)
+        schema = storage.table_schema(options.output.resume) if options.output.resume else None
+        dataset = load_dataset(options.data, options.learning.seed, audience.progress, data, schema)
         if saved:
             checkpoint.keep_scaling(saved, dataset)
         audience.progress("Preparing the features and the kernel")

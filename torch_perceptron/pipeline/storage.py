@@ -21,7 +21,7 @@ from . import tensor_file
 from .classifier import Classifier
 
 FILE_NAME = "model.safetensors"
-FORMAT, VERSION = "torch_perceptron", 3
+FORMAT, VERSION = "torch_perceptron", 4
 
 
 def save(model: Classifier, path: Path) -> None:
@@ -64,6 +64,13 @@ def load(path: str | os.PathLike[str], device: str | torch.device = "cpu") -> Cl
     with tensor_file.read(file, FORMAT, VERSION) as (about, tensors):
         model = _build(about, tensors)
     return model.to(choose_device(str(device)))
+
+
+def table_schema(run: Path) -> Schema | None:
+    """How a run read its table, if it had one. Another release might choose other columns."""
+    folder = run.parent if run.is_file() else run
+    schema = load(folder).schema if (folder / FILE_NAME).is_file() else None
+    return schema if schema and schema.header else None
 
 
 def _build(about: dict[str, Any], tensors: dict[str, Tensor]) -> Classifier:
