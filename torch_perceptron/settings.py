@@ -88,8 +88,10 @@ class DataOptions(Source):
     """A second file or folder to test on."""
     holdout: float | None = None
     """Share of the rows to test on when the data has no test rows. None: 0.2."""
+    group_copies: On = True
+    """Switch off keeping a row and its copies on the same side when rows are held out."""
     standardize: On = True
-    """Switch off scaling features (other than pixels) to a common size."""
+    """Switch off scaling features, and the pixels of faint images, to a common size."""
 
     def check(self) -> None:
         super().check()

@@ -16,6 +16,7 @@ STYLES = {
     "accounts": lambda v: f" $ {v:,.2f} " if v > 0 else f"(${-v:,.2f})" if v else " $-   ",
     "euros": lambda v: f"{v:,.2f}\xa0€".translate(SWAPPED),
     "reais": lambda v: f"R$ {v:,.2f}".translate(SWAPPED),
+    "brackets": lambda v: f"({-v:,.2f})" if v < 0 else f"{v:,.2f}",
     "percent": lambda v: f"{v:.2f}%",
     "spaced": lambda v: f"{v:,.2f} m²".replace(",", "\u202f"),
     "words": lambda v: f"{v:.2f} Months",

@@ -144,6 +144,16 @@ def test_a_bad_cell_is_named(tmp_path, iris_rows, cell, cause, row):
         ("sex,a,ill\n" + "m,1.5,0\nf,2.5,1\n" * 3, "", "could be 'sex' or 'ill'"),
         ("a,b,label\n1,2,x\n3,4,y\n", "--label c", "no column 'c'"),
         ("a;label\n3.562;x\n850;y\n", "", "'3.562' is ambiguous"),
+        ("a;label\n85.000;x\n21.500;y\n", "", "'85.000' is ambiguous"),
+        ("age,pay,label\n30,85,000,x\n41,21,500,y\n", "", "first row has 3 cells"),
+        ("age,pay,label\n30,8,5,x\n30,2,1,y\n", "", "first row has 3 cells"),
+        ("label,a,b\nx,1,2\ny,2,4\nAverage,1.5,\n", "", "row 4: this looks like a row of totals"),
+        ("label,a,b\nx,1,2\ny,2,4\n,,\nSource: us,,\n", "", "row 5: this looks like a footnote"),
+        (
+            "a,label\n" + "".join(f"{k}.5,x\nunknown,y\nunknown,x\n" for k in range(40)),
+            "",
+            "'unknown' is not a number",
+        ),
         ("a,label\n1,x\n2,y\n3,Total\n", "", "row 4: this looks like a row of totals"),
         ("a,Class,Outcome\n" + "1.5,x,0\n2.5,y,1\n" * 3, "", "could be 'Class' or 'Outcome'"),
         (
@@ -166,6 +176,19 @@ def test_refusals(command, tmp_path, content, options, cause):
         content if type(content) is bytes else content.encode()
     )
     assert command("--dataset", path, options).refused(cause)
+
+
+@pytest.mark.parametrize("gap", ["\\N", "(null)", "[NULL]", "#DIV/0!", "--"])
+def test_the_gaps_of_databases_and_spreadsheets(tmp_path, gap):
+    rows = read(tmp_path, "a,label\n" + f"1.5,x\n{gap},y\n{gap},x\n" * 3)
+    np.testing.assert_array_equal(rows.x[:3, 0], [1.5, np.nan, np.nan])
+
+
+@pytest.mark.parametrize("other", [0, 2])
+def test_another_columns_decimal_point_settles_three_digits(tmp_path, other):
+    rows = [["a", "b", "c", "d", "e", "label"], *(["1", "2", "3", "1.250", "4", y] for y in "xy")]
+    rows[1][other] = "0.5"
+    assert read(tmp_path, lines(rows, ";")).x[:, 3].tolist() == [1.25, 1.25]
 
 
 def test_columns_that_are_left_out_are_named(tmp_path):

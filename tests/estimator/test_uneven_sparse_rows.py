@@ -94,7 +94,7 @@ def test_a_run_resumes_on_the_scale_that_it_had(with_incomes, tmp_path, monkeypa
         patch.setattr(ScaleDown, "if_needed", lambda _: None)
         first = train(with_incomes, epochs=2, logdir=tmp_path, run_name="old")
     file = first.folder / checkpoint.FILE_NAME
-    with tensor_file.read(file, checkpoint.FORMAT, 3) as (about, tensors):
+    with tensor_file.read(file, checkpoint.FORMAT, checkpoint.VERSION) as (about, tensors):
         del about["scales_sparse_rows"], about["standardized"]
     tensor_file.write(file, checkpoint.FORMAT, 1, about, tensors)
     whole = train(with_incomes, epochs=4, standardize=False)
@@ -119,7 +119,7 @@ def test_a_filled_table_resumes_from_version_2_uncentred(tmp_path, monkeypatch):
         patch.setattr(loading, "is_thin", sparse.issparse)
         first, whole = train(data, epochs=2, logdir=tmp_path), train(data, epochs=6)
     file = first.folder / checkpoint.FILE_NAME
-    with tensor_file.read(file, checkpoint.FORMAT, 3) as (about, tensors):
+    with tensor_file.read(file, checkpoint.FORMAT, checkpoint.VERSION) as (about, tensors):
         del about["standardized"]
     tensor_file.write(file, checkpoint.FORMAT, 2, about, tensors)
     second = train(data, resume=first.folder, epochs=4, logdir=tmp_path)

@@ -1,12 +1,14 @@
 """The model file, `load`, `predict` and `evaluate`."""
 
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from PIL import Image
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
@@ -142,3 +144,34 @@ def test_calling_a_loaded_model_never_regroups_rows():
     assert model(torch.ones(4)).equal(model(torch.ones(1, 4)))
     with pytest.raises(InputError, match="takes 4 features"):
         model(torch.ones(4, 3))
+
+
+def test_a_list_of_pictures_is_prepared_as_each_is_alone(tmp_path, sample, digit_model):
+    model, paths = load(digit_model), [str(tmp_path / f"{k}.png") for k in range(4)]
+    pictures = [Image.fromarray(255 - row.reshape(28, 28)) for row in sample[2][:4]]
+    for picture, path in zip(pictures, paths, strict=True):
+        picture.save(path)
+    alone = [model.predict(picture)[0] for picture in pictures]
+    assert model.predict(pictures).tolist() == model.predict(paths).tolist() == alone
+    assert alone == sample[3][:4].tolist()
+
+
+def test_dicts_are_rows_with_names(iris_csv):
+    run, frame = train(iris_csv), pd.read_csv(iris_csv).iloc[::30, ::-1]
+    rows, expected = frame.to_dict("records"), run.model.predict(frame).tolist()
+    again = pickle.loads(pickle.dumps(run))
+    assert again.model.predict(rows).tolist() == expected and again.summary == run.summary
+    assert run.model.predict(rows[0]).tolist() == expected[:1]
+
+
+def test_a_list_of_words_is_no_text():
+    model = train((["a fine film", "a dull plot"], ["good", "bad"])).model
+    with pytest.raises(InputError, match="not a list of words"):
+        model.predict([["fine", "film"], ["dull"]])
+
+
+def test_a_test_files_new_categories_are_named(command, tmp_path):
+    for name, words in {"old.csv": ("male", "female"), "new.csv": ("M", "F")}.items():
+        (tmp_path / name).write_text("sex,label\n" + "{},0\n{},1\n".format(*words) * 6)
+    run = command("--dataset", tmp_path / "old.csv", "--test", tmp_path / "new.csv")
+    assert "sex is new to the model, and ignored, in 12 rows: M, F." in run.out

@@ -13,7 +13,8 @@ from .header import Header
 from .labels import NO_LABEL, Labels
 
 SAMPLED = 400  # cells, from all over a column: enough to see its kind
-MISSING = NO_LABEL | {"none", "-", "."}
+NO_CATEGORY = NO_LABEL | {"."}
+MISSING = NO_CATEGORY | {"none", "-", "--", "\\n", "(null)", "[null]", "#div/0!"}  # among numbers
 NUMBER = re.compile(
     r"[-+−]?(\d+([.,\s']\d{3})*([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|true|false", re.IGNORECASE
 )
@@ -101,7 +102,7 @@ class Cells:
 
     def release(self, column: int) -> None:
         """Give up a column's memory."""
-        if self.is_typed(column):
+        if self.is_typed(column) and not self.semicolons:  # there, it may settle another's points
             self.columns[column] = pa.chunked_array([], pa.uint8())
 
     def labels(self, column: int) -> Labels:
@@ -129,12 +130,20 @@ class Cells:
         )
 
     def _check_points(self, column: int) -> None:
-        """3.562 among whole numbers such as 850 may be thousands."""
+        """3.562 may be thousands: among whole numbers, or if the file has no other decimals."""
         codes, cells = self.distinct(column)
         dotted = [index for index, cell in enumerate(cells) if "." in cell.strip(".")]
         whole = any(cell.lstrip("-").isdecimal() for cell in cells)
-        if whole and dotted and all(LIKE_THOUSANDS.fullmatch(cells[index]) for index in dotted):
+        alike = dotted and all(LIKE_THOUSANDS.fullmatch(cells[index]) for index in dotted)
+        if alike and (whole or not self._decimal_point):
             raise self.bad_cell(column, int(np.argmax(codes == dotted[0])))
+
+    @cached_property
+    def _decimal_point(self) -> bool:
+        cells = (cell for column in range(len(self.columns)) for cell in self.sample(column))
+        return any(
+            re.fullmatch(r"-?\d*\.\d+", c) and not LIKE_THOUSANDS.fullmatch(c) for c in cells
+        )
 
     @cached_property
     def _decimal_comma(self) -> bool:

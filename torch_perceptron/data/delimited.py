@@ -53,7 +53,7 @@ def _parse(
         head = [
             [cell[1:-1] if re.fullmatch('".*"', cell) else cell for cell in row] for row in head
         ]
-    skipped, names = dialect.find_header(head, source, request)
+    skipped, names = dialect.find_header(head, separator, source, request)
     if names and skipped == 1:
         names[0] = names[0].removeprefix("# ")  # as numpy.savetxt marks its header
     header = Header(source, names, width)

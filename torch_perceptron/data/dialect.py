@@ -71,7 +71,9 @@ def find_separator(text: str, request: Request) -> str:
     return best if fits and fits[best][0] >= 0.4 else "\x1f"
 
 
-def find_header(head: Head, source: str, request: Request) -> tuple[int, list[str] | None]:
+def find_header(
+    head: Head, separator: str, source: str, request: Request
+) -> tuple[int, list[str] | None]:
     """How many rows come before the data, and the column names if the last of those has them."""
     width = usual_width(head)[0]
     start = _count_titles(head, width)
@@ -86,7 +88,13 @@ def find_header(head: Head, source: str, request: Request) -> tuple[int, list[st
     if not any(first[width:]):  # a header may end in a separator
         first = first[:width]
     if body and len(first) == width - 1:  # R leaves out the name of its row numbers
-        first = [*first, ""] if not any(row[-1] for row in body) else ["", *first]
+        ends_empty = not any(row[-1] for row in body)
+        if not (ends_empty or _has_row_names(body, separator)):
+            raise InputError(
+                f"{source}: the first row has {len(first)} cells, and the others {width}; "
+                "name every column, and quote a cell that holds the separator"
+            )
+        first = [*first, ""] if ends_empty else ["", *first]
     answer = request.options.header
     if answer == "yes" and len(first) != width:
         raise InputError(f"{source}: the header has {len(first)} cells, and the rows {width}")
@@ -95,6 +103,14 @@ def find_header(head: Head, source: str, request: Request) -> tuple[int, list[st
     ):
         return start + 1, first
     return start, None
+
+
+def _has_row_names(body: Head, separator: str) -> bool:
+    """The cell too many might instead be the end of a number such as 85,000."""
+    names, *others = zip(*body, strict=True)
+    counts = names == tuple(str(number) for number in range(1, len(body) + 1))
+    thousands = any(all(re.fullmatch(r"\d{3}(\.\d+)?", cell) for cell in c) for c in others)
+    return len(set(names)) == len(names) and (counts or separator != "," or not thousands)
 
 
 def _count_titles(head: Head, width: int) -> int:

@@ -5,6 +5,7 @@ import io
 import re
 import warnings
 import zipfile
+from collections.abc import Sequence
 from dataclasses import replace
 from html import unescape
 from pathlib import Path
@@ -57,6 +58,15 @@ def read_records(rows: Any) -> Cells:
     cells = _typed_cells("the input", [""] * grid.shape[1], [_as_arrow(c) for c in grid.T])
     cells.header.names = None
     return cells
+
+
+def read_dicts(rows: Sequence[dict[Any, Any]]) -> Cells:
+    """Rows of named cells. A name that some of them lack is a gap there."""
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    if not names:
+        raise InputError("the input has no cells")
+    columns = [_as_arrow([row.get(name) for row in rows]) for name in names]
+    return _typed_cells("the input", list(map(str, names)), columns)
 
 
 def _as_arrow(values: Any) -> pa.ChunkedArray:

@@ -38,9 +38,10 @@ def read(files: list[Path], schema: Schema | None, source: Path) -> tuple[np.nda
 
 def _schema_for(files: list[Path]) -> Schema:
     """The size and colours to train at, judged from a spread of the files."""
-    sizes, coloured, deep = set(), False, False
+    sizes, coloured, deep, bright = set(), False, False, False
     for stored in map(_open, files[:: max(1, len(files) // 64)]):
         picture, deep = _as_shown(stored, None), deep or _is_deep(stored)
+        bright = bright or _brightest(picture.convert("RGB")) > DIM
         sizes.add((picture.height, picture.width))
         colours = np.asarray(picture.convert("RGB").resize(REDUCED))
         coloured |= bool(np.ptp(colours, axis=2).max() > 16)
@@ -51,7 +52,7 @@ def _schema_for(files: list[Path]) -> Schema:
     if deep:  # one scale for the set: as many bits as its brightest pixel needs
         top = max(_levels(picture).max() for picture in map(_open, files) if _is_deep(picture))
         white = float(2 ** math.ceil(math.log2(max(top, 1) + 1)) - 1)
-    return Schema(math.prod(shape), shape, white=white)
+    return Schema(math.prod(shape), shape, dim_rows=bright, white=white)
 
 
 def as_row(picture: Image.Image, schema: Schema, source: object) -> np.ndarray:
@@ -59,6 +60,8 @@ def as_row(picture: Image.Image, schema: Schema, source: object) -> np.ndarray:
         raise InputError(f"{source} is an image, but the model was not trained on images")
     height, width, *colours = schema.image_shape
     picture = _as_shown(picture, schema.white).convert("RGB" if colours else "L")
+    if not schema.dim_rows and _brightest(picture) == 1:  # a mask of zeros and ones
+        picture = picture.point(lambda level: 255 * bool(level))
     if schema.centred:
         return digits.prepare(picture, source).ravel()
     return np.asarray(picture.resize((width, height), Image.Resampling.LANCZOS)).ravel()
@@ -74,6 +77,10 @@ def _open(file: Path) -> Image.Image:
         raise
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(f"{file} cannot be read as an image: {error}") from error
+
+
+def _brightest(picture: Image.Image) -> int:
+    return int(np.max(picture.getextrema()))
 
 
 def _is_deep(picture: Image.Image) -> bool:

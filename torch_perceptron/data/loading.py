@@ -15,7 +15,7 @@ from ..training.order import Stream, hold_out
 from ..utils.arrays import is_sparse, is_thin
 from ..utils.errors import InputError, SettingError
 from ..utils.text import listing, plural
-from . import arrays, folders, images, mnist, toys
+from . import arrays, copies, folders, images, mnist, toys
 from .dataset import Dataset, Request, Rows
 from .download import Progress, Unreachable
 from .header import name_key
@@ -58,7 +58,7 @@ def load_dataset(
     )
     wanted = options.digits or (("0", "1") if name in ("mnist", mnist.SAMPLE) else ())
     classes = choose_classes(known, wanted, name, numbered=name in (*mnist.SETS, "iris"))
-    scalable = not (train.schema.image_shape or is_thin(train.x) or name in toys.NAMES)
+    scalable = not (is_thin(train.x) or name in toys.NAMES)
     dataset = Dataset(
         name,
         classes,
@@ -70,6 +70,9 @@ def load_dataset(
         notes=notes + train.notes + _unlabelled(train.labels, "row", options),
         in_memory=data is not None,
     )
+
+    if options.group_copies and name not in NAMES:
+        dataset.train.groups = copies.groups(dataset.train)
 
     if options.test:
         test = _read_test(options.test, train.schema, options)
@@ -166,10 +169,18 @@ def read_inputs(x: Any, request: Request) -> Rows:
         rows, test = read_path(Path(x), request)
         return test or rows
     x = list(x) if isinstance(x, Iterator) else x
-    if isinstance(x, list | tuple) and x and all(isinstance(item, os.PathLike) for item in x):
+    x = [x] if isinstance(x, Image.Image | dict) else x
+    if _is_list_of(x, os.PathLike | str if schema.image_shape else os.PathLike):
         return folders.read_files(list(map(Path, x)), request)
-    if isinstance(x, Image.Image):
-        return Rows(images.as_row(x, schema, "the picture")[None], None, schema)
+    if _is_list_of(x, Image.Image):
+        pictures = [images.as_row(item, schema, f"picture {at}") for at, item in enumerate(x, 1)]
+        return Rows(np.stack(pictures), None, schema)
+    if _is_list_of(x, dict):
+        from . import formats, tables
+
+        return tables.as_rows(formats.read_dicts(x), request)
+    if of_text and _is_list_of(x, list) and any(len(item) > 1 for item in x):
+        raise InputError("each text must be one string, not a list of words; join them with spaces")
     is_series = hasattr(x, "to_frame")
     if is_series and (schema.width > 1 or schema.feature_names[0] in getattr(x, "index", ())):
         x = x.to_frame().T  # one row of a data frame, with names
@@ -208,6 +219,10 @@ def _read_memory(data: Any, request: Request) -> Rows:
     from . import formats, tables
 
     return tables.as_rows(formats.read_frame(x), request, labels)
+
+
+def _is_list_of(x: Any, kind: Any) -> bool:
+    return isinstance(x, list | tuple) and bool(x) and all(isinstance(item, kind) for item in x)
 
 
 def _is_frame(x: Any) -> bool:
@@ -259,5 +274,7 @@ def _hold_out_test_rows(dataset: Dataset, share: float | None, seed: int) -> Non
     if share is None and len(whole) < FEWEST_TO_SPLIT:
         dataset.notes.append(f"With under {FEWEST_TO_SPLIT} rows, none is held out for testing.")
     elif share != 0:
-        held = hold_out(whole.labels, share or HOLDOUT, seed, Stream.TEST)
+        held = hold_out(whole.labels, share or HOLDOUT, seed, Stream.TEST, whole.groups)
+        if whole.groups is not None:
+            dataset.notes.append("Rows repeat, so each stays with its copies, in training or test.")
         dataset.train, dataset.test = (whole.subset(np.flatnonzero(m)) for m in (~held, held))

@@ -27,9 +27,9 @@ NOTATIONS = {
 def find_form(cells: Cells, column: int) -> str | None:
     """The form that all its cells fit, if there is one. Beside 1.2K, a bare 850 fits none."""
     units = {_split(cell)[1] for cell in cells.sample(column) if cell != "0"}
-    if len(units) != 1 or not (unit := units.pop()):
+    if len(units) != 1:
         return None
-    found = cells.distinct(column)[1]
+    unit, found = units.pop(), cells.distinct(column)[1]
     # Cells that fit both ways have three digits after every mark: thousands, but for a percentage.
     has_points = any("." in _split(cell)[0] for cell in cells.sample(column))
     for notation in (POINT, COMMA) if has_points == (unit == "%") else (COMMA, POINT):
@@ -42,7 +42,8 @@ def numbers(cells: Cells, column: int, form: str) -> np.ndarray:
     """[rows] as they are written, with NaN for a gap. A cell in another unit is named."""
     notation, unit = form.split(" ", 1)
     # Money may come bare. But 0.5 for 13.5%, or 900 for 45K, could be on either scale.
-    if re.fullmatch(MONEY, unit) and not cells.has_words(column):
+    bare_money = re.fullmatch(MONEY, unit) and not cells.has_words(column)
+    if bare_money or (not unit and cells.is_typed(column)):
         return cells.numbers(column)
     codes, found = cells.distinct(column)
     for tried in (notation, COMMA if notation == POINT else POINT):
@@ -57,7 +58,7 @@ def _split(cell: str) -> tuple[str, str]:
     """(number, unit). Accountants write −$5 as ($5), and $0 as $-."""
     negative = cell.startswith("(") and cell.endswith(")")
     if not (parts := QUANTITY.fullmatch(f"-{cell[1:-1]}" if negative else cell)):
-        return "", ""
+        return cell, ""
     number = parts["sign"] + ("0" if parts["number"] == "-" else parts["number"])
     return number.replace("−", "-"), (parts["money"] or "") + (parts["suffix"] or "").lower()
 

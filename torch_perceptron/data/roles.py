@@ -34,7 +34,7 @@ def role_of(cells: Cells, column: int) -> str:
     typed, data = cells.is_typed(column), cells.columns[column]
     if data.null_count == len(data) or not (typed or cells.sample(column)):
         return EMPTY
-    if typed or (not cells.has_words(column) and _is_numeric(cells, column)):
+    if typed or _is_numeric(cells, column):
         return IDENTIFIER if _identifies(cells, column) else "number"
     name = cells.header.names[column] if cells.header.names else "?"
     if NO_NAME.fullmatch(name) and 20 * _counts(cells, column)[1] < cells.rows:
@@ -76,6 +76,10 @@ def _mostly(pattern: re.Pattern[str], cells: list[str]) -> bool:
 
 def _is_numeric(cells: Cells, column: int) -> bool:
     """A stray word among numbers is a mistake, to be named. 1, 2, 3 and "more" are categories."""
+    if cells.has_words(column):  # one word, such as "unknown", may fill most of the rows
+        words = [not NUMBER.fullmatch(cell) for cell in set(cells.sample(column))]
+        if all(words) or sum(words) > 5:
+            return False
     if not np.isinf(cells.parsed(column)).any():
         return True
     codes, found = cells.distinct(column)

@@ -14,7 +14,7 @@ from ..utils.errors import InputError, SettingError
 from ..utils.text import listing
 from . import quantities, roles
 from .arrays import describe
-from .cells import MISSING, Cells
+from .cells import NO_CATEGORY, Cells
 from .dataset import Request, Rows
 from .header import LABEL_NAMES, name_key
 from .labels import Labels
@@ -22,7 +22,7 @@ from .schema import Kind, Schema
 from .table import Table
 
 PIXEL_NAME = re.compile(r"(pixel|pix|px|p|column)?[ _]?\d+([x_]\d+)?", re.IGNORECASE)
-TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
+TOTAL = re.compile(r"(grand |sub)?totals?:?|(sum|average|mean|median):?", re.IGNORECASE)
 
 
 def as_rows(cells: Cells, request: Request, labels: Labels | None = None) -> Rows:
@@ -229,9 +229,7 @@ def _values(cells: Cells, columns: Sequence[int], schema: Schema) -> Any:
     codes, spellings = np.empty((len(of["category"]), cells.rows), np.int32), []
     for at, column in enumerate(of["category"]):
         codes[at], found = cells.distinct(column)
-        spellings.append(
-            ["" if cell.casefold() in MISSING - {"-", "none"} else cell for cell in found]
-        )
+        spellings.append(["" if cell.casefold() in NO_CATEGORY else cell for cell in found])
     return Table(numbers.T, codes.T, tuple(spellings), tuple(map(cells.text, of["text"])))
 
 
@@ -250,11 +248,17 @@ def _check_for_second_header(cells: Cells, label: int) -> None:
 
 
 def _check_last_row(cells: Cells) -> None:
-    """A spreadsheet's row of totals is no example."""
+    """A spreadsheet's row of totals is no example, and nor is a note below it."""
     if cells.rows < 3:
         return
     columns = sorted({*range(min(12, cells.header.count)), cells.header.count - 1})
     last = {column: cells.cell(column, cells.rows - 1) for column in columns}
+    line = cells.line(cells.rows - 1)
+    alone = re.search("[ :]", last[0]) and not any(last[column] for column in columns[1:])
+    if alone and sum(bool(cells.cell(column, 0)) for column in columns) > 2:
+        codes, _ = cells.distinct(0)
+        if np.count_nonzero(codes == codes[-1]) == 1:
+            raise InputError(f"{cells.source}, row {line}: this looks like a footnote; remove it")
     called_so = False
     for column in (column for column in columns if TOTAL.fullmatch(last[column])):
         codes, _ = cells.distinct(column)
@@ -270,5 +274,4 @@ def _check_last_row(cells: Cells) -> None:
     no_accident = has_gaps or sum(sums) >= (2 if cells.rows >= 10 else 3)
     adds_up = 2 * sum(sums) > len(sums) and no_accident and cells.rows > 4
     if adds_up or (called_so and (has_gaps or any(sums) or not sums)):
-        line = cells.line(cells.rows - 1)
         raise InputError(f"{cells.source}, row {line}: this looks like a row of totals; remove it")

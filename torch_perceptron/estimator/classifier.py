@@ -58,7 +58,8 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
         Keep the mean of the weights over all steps.
     standardize : bool, default None
         Scale the features inside; `coef_` still applies to the raw X. None: unless they are
-        `uint8` of one scale. Of sparse rows, mostly zeros, only outsized columns are scaled.
+        `uint8` of one scale, and not faint. Of sparse rows, mostly zeros, only outsized
+        columns are scaled.
     margin : float, default None
         Also learn from rows that are right by no more than this. None: from the data, or 0 for
         unscaled `uint8`.

@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 from ..settings import Settings, check_number
 from ..training.loader import Loader
 from ..transforms import ScaleDown, Standardize
-from ..transforms.standardize import small_entry
+from ..transforms.standardize import is_faint, small_entry
 from ..utils.arrays import is_thin
 from ..utils.errors import SettingError
 from .scaler import Scaler
@@ -81,7 +81,7 @@ def _like_pixels(rows: Loader) -> bool:
     if not rows.of_bytes:
         return False
     some = rows.take(slice(0, len(rows), 1 + len(rows) // 16)).cpu().numpy()
-    return small_entry(some, len(some)) is None
+    return small_entry(some, len(some)) is None and not is_faint(some)
 
 
 def threads(estimator: Any) -> int:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ..training.loader import Loader
-from ..training.order import Stream, permutation
+from ..training.order import Stream, in_groups, permutation
 from ..training.snapshot import Snapshot
 from ..training.trainer import Trainer
 
@@ -35,6 +35,7 @@ def temperature(trainer: Trainer, model: Snapshot, *, exhaustive: bool = False) 
 def _cross_fitted(trainer: Trainer, model: Snapshot, most: int) -> tuple[Tensor, np.ndarray]:
     rows, epochs = trainer.train.ready(), trainer.kept_epoch.number
     shuffled = permutation(len(rows), trainer.settings.seed, Stream.FOLDS)
+    shuffled = in_groups(shuffled, trainer.rows.groups)
     size = min(most, math.ceil(len(rows) / FOLDS))
     if len(rows) * epochs > FULL_WORK // 2:
         epochs = max(1, epochs // (10 if trainer.settings.model == "mlp" else 5))

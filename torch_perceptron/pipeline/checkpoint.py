@@ -14,7 +14,7 @@ from ..utils.errors import SettingError
 from . import tensor_file
 
 FILE_NAME = "checkpoint.safetensors"
-FORMAT, VERSION = "torch_perceptron checkpoint", 3
+FORMAT, VERSION = "torch_perceptron checkpoint", 4
 # What may differ from the first run. Paths may, because the rows' checksum is compared.
 FREE = {"epochs", "loss_threshold", "dataset", "test"}
 NOT_INHERITED = {"logdir", "run_name", "trace", "resume", "device", "backend", "data_dir", "mirror"}
@@ -56,12 +56,14 @@ def load(run: Path) -> dict[str, Any]:
                 return tensors[value["tensor"]]
             return {key: with_tensors(part) for key, part in value.items()}
 
-        return about | {"state": with_tensors(about["state"])}
+        options = {"group_copies": False} | about["options"]  # new in version 4
+        return about | {"options": options, "state": with_tensors(about["state"])}
 
 
 def keep_scaling(saved: dict[str, Any], dataset: Dataset) -> None:
     """The weights suit the scale that the run began with, which earlier versions did not store."""
-    dataset.standardize &= saved.get("standardized", not is_sparse(dataset.train.x))
+    dense_table = not (is_sparse(dataset.train.x) or dataset.schema.image_shape)
+    dataset.standardize &= saved.get("standardized", dense_table)
     dataset.scales_sparse_rows = saved.get("scales_sparse_rows", False)
 
 

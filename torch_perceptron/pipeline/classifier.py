@@ -18,7 +18,7 @@ from ..data.table import Table
 from ..kernels.jit import safe_after_fork
 from ..training.mlp import MLP
 from ..training.snapshot import Snapshot, parameters_of
-from ..transforms import Chain, Join, OneHot, Standardize
+from ..transforms import Chain, Join, Standardize
 from ..utils.arrays import Mapped, is_sparse, on_device, slices
 from ..utils.errors import InputError
 
@@ -133,8 +133,7 @@ class Classifier(nn.Module):
 
     def notes_on(self, rows: Any) -> list[str]:
         """What a user should know about these rows."""
-        encoders = (transform for transform in self.transforms if isinstance(transform, OneHot))
-        return [note for encoder in encoders for note in encoder.unknown(rows, self.schema)]
+        return self.transforms.notes_on(rows, self.schema)
 
     def _blocks(self, x: Any) -> Iterator[Any]:
         rows = x if isinstance(x, Table | Mapped) else read_inputs(x, self._request).x

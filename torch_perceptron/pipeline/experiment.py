@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 
 from ..data.dataset import Dataset
@@ -26,6 +27,7 @@ from ..transforms import (
     Standardize,
     Tfidf,
 )
+from ..transforms.standardize import Contrast, is_faint
 from ..utils import limits
 from ..utils.arrays import CPU, is_sparse
 from ..utils.errors import InputError, SettingError
@@ -48,6 +50,8 @@ class Experiment:
                 dataset.notes.append(f"Using the CPU: {reason or 'so does another process'}.")
             else:
                 self._place(choose_device("cuda"))
+        if dataset.test and options.data.test and dataset.schema.kinds:
+            dataset.notes += self.transforms.notes_on(dataset.test.stored(), dataset.schema)
         train, most = self.trainer.train, (limits.TRACED_ROWS, limits.TRACED_FEATURES)
         if options.output.trace and (len(train) > most[0] or train.features > most[1]):
             raise SettingError("trace", "is for up to {} rows of {} features".format(*most))
@@ -116,12 +120,15 @@ def _transforms_for(dataset: Dataset, options: Options, device: torch.device) ->
     schema, settings = dataset.schema, options.learning
     if options.data.ngrams > 1 and not schema.names_of("text"):
         raise SettingError("ngrams", f"applies only to text, and {dataset.name} has none")
+    if schema.image_shape and settings.association:
+        return Chain(Association(schema.image_shape, settings.filters))
     if schema.image_shape:
-        return (
-            Chain(Association(schema.image_shape, settings.filters))
-            if settings.association
-            else Chain()
-        )
+        rows = dataset.train
+        some = slice(0, len(rows), 1 + len(rows) // 64)
+        dataset.standardize = dataset.standardize and is_faint(np.asarray(rows.stored(some)))
+        if dataset.standardize:
+            dataset.notes.append("The images are faint, so their mean is taken off each.")
+        return Chain(Contrast()) if dataset.standardize else Chain()
     chain, numbers = Chain(), schema.names_of("number")
     if numbers and schema.gaps:
         chain.append(Impute())

@@ -7,7 +7,7 @@ import os
 import platform
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
@@ -62,14 +62,21 @@ class Run:
         """A picture, as a Pillow image. `figures` has their names; the default is the main one."""
         name = name or ("boundary" if "boundary" in self.figures else "weights")
         if name not in self.figures:
-            raise InputError(f"this run has no figure {name!r}; it has {', '.join(self.figures)}")
+            known = ", ".join(self.figures) or "none, since it was pickled"
+            raise InputError(f"this run has no figure {name!r}; it has {known}")
         return self.figures[name]()
 
     def save_animation(self, path: str | os.PathLike[str]) -> None:
         """Write a GIF of the main picture, from the first update to the kept model."""
         if Path(path).suffix.lower() != ".gif":
             raise InputError(f"the animation's file must end in .gif, and {path} does not")
+        self.figure()  # a pickled run has none, and says so
         write_atomically(Path(path), self.animate())
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The pictures are drawn from the data, which a pickle leaves behind."""
+        lost = {"figures": {}, "animate": bytes}
+        return vars(self) | lost | {"describe": partial(str, self.summary)}
 
     def __repr__(self) -> str:
         return self.summary

@@ -66,7 +66,7 @@ def execute(
         if options.learning.device != "auto":
             choose_device(options.learning.device)  # fail before any download
         audience.progress("Reading the data")
-        schema = storage.table_schema(options.output.resume) if options.output.resume else None
+        schema = storage.schema_of(options.output.resume) if options.output.resume else None
         dataset = load_dataset(options.data, options.learning.seed, audience.progress, data, schema)
         if saved:
             checkpoint.keep_scaling(saved, dataset)

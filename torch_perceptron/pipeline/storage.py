@@ -66,11 +66,10 @@ def load(path: str | os.PathLike[str], device: str | torch.device = "cpu") -> Cl
     return model.to(choose_device(str(device)))
 
 
-def table_schema(run: Path) -> Schema | None:
-    """How a run read its table, if it had one. Another release might choose other columns."""
+def schema_of(run: Path) -> Schema | None:
+    """How a run read its data. Another release might choose other columns, or another scale."""
     folder = run.parent if run.is_file() else run
-    schema = load(folder).schema if (folder / FILE_NAME).is_file() else None
-    return schema if schema and schema.header else None
+    return load(folder).schema if (folder / FILE_NAME).is_file() else None
 
 
 def _build(about: dict[str, Any], tensors: dict[str, Tensor]) -> Classifier:

@@ -10,6 +10,7 @@ from ..pipeline.experiment import Experiment
 from ..pipeline.results import Run
 from ..training.loader import Loader
 from ..training.snapshot import Snapshot
+from ..transforms import Association
 from . import drawing as draw
 from .views import MOST_PANELS, Figures, Views
 
@@ -26,7 +27,7 @@ class ImageViews(Views):
         super().__init__(experiment)
         assert self.schema.image_shape
         self.shape = self.schema.image_shape
-        self.layer = next(iter(experiment.transforms), None)
+        self.layer = next((t for t in experiment.transforms if isinstance(t, Association)), None)
         if self.class_map.units > 1 or self.layer:  # a frame is a column of tiles
             self.in_a_strip = 8
 

@@ -31,6 +31,7 @@ class Loader:
     device: torch.device = CPU
     transforms: tuple[Callable[[Any], Any], ...] = ()
     hold: bool = True  # False: save a copy, by making large features anew for every epoch
+    groups: np.ndarray | None = None  # [chosen rows]; rows that are held out together share one
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -38,7 +39,9 @@ class Loader:
     def subset(self, places: np.ndarray) -> "Loader":
         weight = None if self.sample_weight is None else self.sample_weight[places]
         rows = places if self.rows is None else self.rows[places]
-        return replace(self, labels=self.labels[places], rows=rows, sample_weight=weight)
+        groups = None if self.groups is None else self.groups[places]
+        labels = self.labels[places]
+        return replace(self, labels=labels, rows=rows, sample_weight=weight, groups=groups)
 
     def map(self, transform: Callable[[Any], Any]) -> "Loader":
         return replace(self, transforms=(*self.transforms, transform))

@@ -47,16 +47,27 @@ def _mix(z: np.uint64) -> np.uint64:
     return z ^ (z >> np.uint64(31))
 
 
-def hold_out(labels: np.ndarray, share: float, seed: int, stream: int) -> np.ndarray:
+def in_groups(order: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    """Bring each group's rows together, at the place that its first row has in the order."""
+    if groups is None:
+        return order
+    _, first, group = np.unique(groups, True, True)
+    return np.argsort(np.argsort(order)[first[group]], kind="stable")
+
+
+def hold_out(
+    labels: np.ndarray, share: float, seed: int, stream: int, groups: np.ndarray | None = None
+) -> np.ndarray:
     """A mask of `share` of each class, drawn by the seed. Every class keeps a row to learn from."""
-    shuffled = permutation(len(labels), seed, stream)
+    shuffled = in_groups(permutation(len(labels), seed, stream), groups)
     by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
     held = np.zeros(len(labels), bool)
     for rows in np.split(by_class, np.cumsum(np.bincount(labels))[:-1]):
         held[rows[: min(max(1, round(share * len(rows))), len(rows) - 1)]] = True
     if not held.any():
         raise InputError("no rows can be held out, because each class has only one")
-    return held
+    whole_groups = held if groups is None else held & ~np.isin(groups, groups[~held])
+    return whole_groups if whole_groups.any() else held
 
 
 def sample(count: int, most: int) -> np.ndarray:

@@ -77,7 +77,9 @@ class Trainer:
         if rows.sample_weight is not None and not rows.sample_weight.all():
             rows = rows.subset(np.flatnonzero(rows.sample_weight))
         if settings.validation:
-            held = hold_out(rows.labels, settings.validation, settings.seed, Stream.VALIDATION)
+            held = hold_out(
+                rows.labels, settings.validation, settings.seed, Stream.VALIDATION, rows.groups
+            )
             rows, validation = (rows.subset(np.flatnonzero(part)) for part in (~held, held))
             self.validation = validation
         if settings.class_weight:

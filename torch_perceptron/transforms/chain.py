@@ -33,6 +33,10 @@ class Transform(nn.Module):
     def names(self, before: Names, schema: Schema) -> Names:
         return before
 
+    def notes_on(self, rows: Any, schema: Schema) -> list[str]:
+        """What a user should know about these rows, which have not been transformed."""
+        return []
+
     @classmethod
     def restore(cls, schema: Schema, tensors: dict[str, Tensor]) -> Self:
         transform = cls()
@@ -99,6 +103,9 @@ class Chain(nn.Sequential):
         for transform in self:
             runs = transform.names(runs, schema)
         return runs
+
+    def notes_on(self, rows: Any, schema: Schema) -> list[str]:
+        return [note for transform in self for note in transform.notes_on(rows, schema)]
 
 
 def name_at(names: Names, index: int) -> str:

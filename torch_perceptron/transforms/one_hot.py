@@ -58,8 +58,8 @@ class OneHot(Transform):
             table, encoded=(*table.encoded, sparse.csr_array(parts, (len(columns), width)))
         )
 
-    def unknown(self, table: Table, schema: Schema) -> list[str]:
-        """Notes on the categories that training never saw."""
+    def notes_on(self, table: Table, schema: Schema) -> list[str]:
+        """The categories that training never saw."""
         notes = []
         for at, positions in enumerate(self._positions(table)):
             codes = table.codes[:, at][positions[table.codes[:, at]] < 0]

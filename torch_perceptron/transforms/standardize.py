@@ -15,6 +15,8 @@ from .chain import OnNumbers
 
 VALUES_AT_ONCE = 2**18
 OUTSIZED, LARGE = 8, 2  # times the length of a sparse row whose entries are all small ones
+FAINT = 16  # a shared background's square, over the variance; black ink on white has about 12
+PIXEL_SPREAD = 64  # as in MNIST, which the defaults for pixels suit
 
 
 class Standardize(OnNumbers):
@@ -75,6 +77,21 @@ class Standardize(OnNumbers):
             _scale(x.contiguous().numpy(), self.mean.numpy(), self.std.numpy(), out)
             return torch.from_numpy(out)
         return (x - self.mean).div_(self.std).float()
+
+
+class Contrast(Standardize):
+    """Takes the background off faint images. Pixels share one scale, so heatmaps stay true."""
+
+    def fit(self, rows: Loader, seed: int) -> None:
+        super().fit(rows, seed)
+        self.std = torch.full_like(self.std, float(self.variance.mean().sqrt()) / PIXEL_SPREAD or 1)
+
+
+def is_faint(x: np.ndarray) -> bool:
+    """Do these rows have far more in common than not? Each update is then mostly background."""
+    mean, square = x.mean(0), np.square(x, dtype=np.float32).mean()
+    background = np.square(mean).mean()
+    return bool(background > FAINT * (square - background) > 0)
 
 
 class ScaleDown(Standardize):

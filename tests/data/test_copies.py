@@ -1,0 +1,70 @@
+"""A model is neither tested nor calibrated on copies of its training rows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+
+from tests.helpers import accuracy_of, assert_equal
+from torch_perceptron import load, train
+from torch_perceptron.data import copies
+from torch_perceptron.pipeline import checkpoint, tensor_file
+from torch_perceptron.training.loader import Loader
+from torch_perceptron.training.order import hold_out
+
+RANDOM = np.random.default_rng(0)
+NOISE, Y = RANDOM.normal(size=(200, 300)), np.arange(200) % 2
+TEXTS = np.array([" ".join(f"w{k}" for k in RANDOM.integers(2000, size=12)) for _ in Y], object)
+THRICE = RANDOM.permutation(600) % 200
+
+
+@pytest.mark.parametrize(
+    "x",
+    [
+        NOISE[THRICE],
+        sparse.csr_array(NOISE * (NOISE > 1))[THRICE],
+        TEXTS[THRICE],
+        pd.DataFrame({"said": TEXTS, "size": np.r_[np.nan, NOISE[1:, 0]]}).iloc[THRICE],
+    ],
+    ids=["dense", "sparse", "texts", "table"],
+)
+def test_repeated_noise_scores_as_noise(x):
+    run = train((x, Y[THRICE]), validation=0.2)
+    assert accuracy_of(run) < 0.7 and run.history[-1].validation_accuracy < 0.7
+    assert accuracy_of(train((x, Y[THRICE]), group_copies=False)) > 0.9
+
+
+def test_repeated_noise_claims_little():
+    model = train((NOISE[THRICE], Y[THRICE])).model
+    unseen = np.random.default_rng(1).normal(size=NOISE.shape)
+    assert np.median(model.predict_proba(unseen).max(1)) < 0.7
+
+
+@given(seed=st.integers(0, 999), share=st.floats(0.1, 0.5))
+def test_no_row_is_on_both_sides(seed, share):
+    random = np.random.default_rng(seed)
+    x = random.integers(2, size=(300, 40), dtype=np.uint8)[random.integers(300, size=900)]
+    labels = x[:, 0] ^ (random.random(900) < 0.02)
+    held = hold_out(labels, share, seed, -1, copies.groups(Loader(x, labels)))
+    assert not set(map(bytes, x[held])) & set(map(bytes, x[~held]))
+    assert abs(held.mean() - share) < 0.05
+
+
+def test_few_copies_or_few_patterns_are_split_row_by_row():
+    assert copies.groups(Loader(NOISE[np.arange(205) % 200], np.zeros(205))) is None
+    assert copies.groups(Loader(NOISE[THRICE, :6] > 0, Y[THRICE])) is None
+
+
+def test_a_run_of_version_3_keeps_its_split(command, cli, tmp_path):
+    np.savez(path := tmp_path / "noise.npz", X=NOISE[THRICE], y=Y[THRICE])
+    first, whole = (command(f"--no-group-copies --epochs {n} --dataset", path) for n in (1, 3))
+    file, model = first.folder / checkpoint.FILE_NAME, load(first.folder)
+    with tensor_file.read(file, checkpoint.FORMAT, checkpoint.VERSION) as (about, tensors):
+        del about["options"]["group_copies"], model.origin["data"]["group_copies"]
+    tensor_file.write(file, checkpoint.FORMAT, 3, about, tensors)
+    model.save(first.folder)
+    rest = command("--epochs 3 --resume", first.folder)
+    assert_equal(load(rest.folder).state_dict(), load(whole.folder).state_dict())
+    assert f"{first.results['test']['accuracy']:.2%}" in cli("evaluate", first.folder).out
