@@ -178,8 +178,8 @@ def test_refusals(command, tmp_path, content, options, cause):
     assert command("--dataset", path, options).refused(cause)
 
 
-@pytest.mark.parametrize("gap", ["\\N", "(null)", "[NULL]", "#DIV/0!", "--"])
-def test_the_gaps_of_databases_and_spreadsheets(tmp_path, gap):
+@pytest.mark.parametrize("gap", ["\\N", "(null)", "[NULL]", "--"])
+def test_the_gaps_of_databases(tmp_path, gap):
     rows = read(tmp_path, "a,label\n" + f"1.5,x\n{gap},y\n{gap},x\n" * 3)
     np.testing.assert_array_equal(rows.x[:3, 0], [1.5, np.nan, np.nan])
 
@@ -189,6 +189,14 @@ def test_another_columns_decimal_point_settles_three_digits(tmp_path, other):
     rows = [["a", "b", "c", "d", "e", "label"], *(["1", "2", "3", "1.250", "4", y] for y in "xy")]
     rows[1][other] = "0.5"
     assert read(tmp_path, lines(rows, ";")).x[:, 3].tolist() == [1.25, 1.25]
+
+
+def test_no_byte_is_lost_in_decoding(tmp_path, caplog):
+    rows = read(tmp_path, b"a,label\n1,\x81\xe9\n2,\x81\xe8\n")
+    assert labels_of(rows) == ["\x81é", "\x81è"]
+    with pytest.raises(InputError, match="no rows"):
+        read(tmp_path, b"")
+    assert not caplog.records
 
 
 def test_columns_that_are_left_out_are_named(tmp_path):

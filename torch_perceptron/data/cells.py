@@ -14,7 +14,7 @@ from .labels import NO_LABEL, Labels
 
 SAMPLED = 400  # cells, from all over a column: enough to see its kind
 NO_CATEGORY = NO_LABEL | {"."}
-MISSING = NO_CATEGORY | {"none", "-", "--", "\\n", "(null)", "[null]", "#div/0!"}  # among numbers
+MISSING = NO_CATEGORY | {"none", "-", "--", "\\n", "(null)", "[null]"}  # among numbers
 NUMBER = re.compile(
     r"[-+−]?(\d+([.,\s']\d{3})*([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|true|false", re.IGNORECASE
 )

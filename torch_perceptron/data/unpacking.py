@@ -15,6 +15,8 @@ from bs4.dammit import UnicodeDammit
 from ..utils import limits
 from ..utils.errors import InputError
 
+ENCODINGS = ["utf-8", "windows-1252", "latin-1"]  # the last takes any byte, so none is lost
+
 
 @contextmanager
 def opened(path: Path) -> Iterator[IO[bytes]]:
@@ -35,7 +37,7 @@ def read_text(path: Path) -> str:
             _check_size(size := size + len(block), path)
     data = b"".join(blocks)
     del blocks
-    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    text = UnicodeDammit(data, user_encodings=ENCODINGS).unicode_markup if data else ""
     if text is None or "\0" in text:
         raise InputError(f"{path} is not a text table or document; save it as text in UTF-8")
     return text
