@@ -17,6 +17,7 @@ STYLES = {
     "euros": lambda v: f"{v:,.2f}\xa0€".translate(SWAPPED),
     "reais": lambda v: f"R$ {v:,.2f}".translate(SWAPPED),
     "brackets": lambda v: f"({-v:,.2f})" if v < 0 else f"{v:,.2f}",
+    "ledger": lambda v: f"{-v:.2f}-" if v < 0 else f"{v:.2f}",
     "percent": lambda v: f"{v:.2f}%",
     "spaced": lambda v: f"{v:,.2f} m²".replace(",", "\u202f"),
     "words": lambda v: f"{v:.2f} Months",

@@ -17,6 +17,7 @@ QUANTITY = re.compile(
     r"(?P<number>[-+−]?[.,]?\d(?:[\d.,\s']*\d)?|-$)\s*"
     r"(?P<suffix>[^\d\s.,]\D{0,11})?"
 )
+NEGATIVE = re.compile(r"\((.+)\)|(.*\d)-")
 POINT, COMMA = "1,234.5", "1.234,5"
 NOTATIONS = {
     POINT: re.compile(r"[-+]?([1-9]\d{0,2}(,\d\d)*([,\s']\d{3})+|\d*)(?:\.(\d+))?"),
@@ -55,9 +56,9 @@ def numbers(cells: Cells, column: int, form: str) -> np.ndarray:
 
 
 def _split(cell: str) -> tuple[str, str]:
-    """(number, unit). Accountants write −$5 as ($5), and $0 as $-."""
-    negative = cell.startswith("(") and cell.endswith(")")
-    if not (parts := QUANTITY.fullmatch(f"-{cell[1:-1]}" if negative else cell)):
+    """(number, unit). Accountants write −$5 as ($5) or $5-, and $0 as $-."""
+    negative = NEGATIVE.fullmatch(cell)
+    if not (parts := QUANTITY.fullmatch(f"-{negative[1] or negative[2]}" if negative else cell)):
         return cell, ""
     number = parts["sign"] + ("0" if parts["number"] == "-" else parts["number"])
     return number.replace("−", "-"), (parts["money"] or "") + (parts["suffix"] or "").lower()
