@@ -4,39 +4,64 @@ A column's form is an example of its unit and its marks, such as "1,234.5 kg". T
 because one row to predict cannot show what its comma means.
 """
 
-import math
 import re
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from .cells import MISSING, Cells
 
-MONEY = r"[A-Z]{0,2}[$£¥￥₠-₿]"
-QUANTITY = re.compile(
-    rf"(?P<sign>[-+−]?)(?P<money>{MONEY})?\s*"
-    r"(?P<number>[-+−]?[.,]?\d(?:[\d.,\s']*\d)?|-$)\s*"
-    r"(?P<suffix>[^\d\s.,]\D{0,11})?"
+MONEY = "[A-Z]{0,2}[$£¥￥₠-₿]"
+QUANTITY = (  # accountants write −$5 as ($5) or $5-, and $0 as $-
+    rf"^(?P<before>[-+−(]?)(?P<money>{MONEY})?\pZ*(?P<sign>[-+−]?)"
+    r"(?P<digits>[.,]?\d(?:[\d.,\pZ']*\d)?|-$)\pZ*(?P<after>-$)?"
+    r"(?P<suffix>[^\d\pZ.,)][^\d)]{0,11})?\)?$"
 )
-NEGATIVE = re.compile(r"\((.+)\)|(.*\d)-")
 POINT, COMMA = "1,234.5", "1.234,5"
 NOTATIONS = {
-    POINT: re.compile(r"[-+]?([1-9]\d{0,2}(,\d\d)*([,\s']\d{3})+|\d*)(?:\.(\d+))?"),
-    COMMA: re.compile(r"[-+]?([1-9]\d{0,2}(\.\d\d)*([.\s']\d{3})+|\d*)(?:,(\d+))?"),
+    POINT: r"^([1-9]\d{0,2}(,\d\d)*([,\pZ']\d{3})+|\d*)(\.\d+)?$",
+    COMMA: r"^([1-9]\d{0,2}(\.\d\d)*([.\pZ']\d{3})+|\d*)(,\d+)?$",
 }
+
+
+class Written:
+    """Cells, each taken apart into its sign, digits and unit."""
+
+    def __init__(self, cells: pa.Array) -> None:
+        cells = pc.utf8_trim_whitespace(cells).cast(pa.string())
+        before, money, sign, digits, after, suffix = pc.extract_regex(cells, QUANTITY).flatten()
+        signs = pc.binary_join_element_wise(before, sign, after, "")
+        self.negative = pc.invert(pc.is_in(signs, pa.array(["", "+"])))
+        self.digits = pc.replace_substring(digits, "-", "0")
+        self.units = pc.binary_join_element_wise(money, pc.utf8_lower(suffix), "")
+        self.zero = pc.equal(cells, "0")  # the same in any unit
+        self.missing = pc.is_in(pc.utf8_lower(cells), pa.array(sorted(MISSING)))
+
+    def fit(self, unit: str, notation: str) -> np.ndarray:
+        in_form = pc.and_(
+            pc.equal(self.units, unit), pc.match_substring_regex(self.digits, NOTATIONS[notation])
+        )
+        return np.asarray(pc.or_(in_form.fill_null(False), pc.or_(self.zero, self.missing)))
+
+    def values(self, notation: str) -> np.ndarray:
+        mark = notation[-2]
+        plain = pc.replace_substring_regex(self.digits, rf"[^\d{mark}]", "")
+        sizes = pc.if_else(self.missing, "nan", pc.replace_substring(plain, mark, "."))
+        return np.asarray(sizes.cast(pa.float64())) * np.where(self.negative, -1, 1)
 
 
 def find_form(cells: Cells, column: int) -> str | None:
     """The form that all its cells fit, if there is one. Beside 1.2K, a bare 850 fits none."""
-    units = {_split(cell)[1] for cell in cells.sample(column) if cell != "0"}
-    if len(units) != 1:
+    some = Written(pa.array(cells.sample(column)))
+    units = pc.unique(some.units.filter(pc.invert(some.zero))).to_pylist()
+    if len(units) != 1 or (unit := units[0]) is None:
         return None
-    unit, found = units.pop(), cells.distinct(column)[1]
     # Cells that fit both ways have three digits after every mark: thousands, but for a percentage.
-    has_points = any("." in _split(cell)[0] for cell in cells.sample(column))
-    for notation in (POINT, COMMA) if has_points == (unit == "%") else (COMMA, POINT):
-        if not any(math.isinf(_value(cell, unit, notation)) for cell in found):
-            return f"{notation} {unit}"
-    return None
+    has_points = pc.any(pc.match_substring(some.digits, ".")).as_py()
+    notations = (POINT, COMMA) if has_points == (unit == "%") else (COMMA, POINT)
+    written = Written(pc.unique(cells.text(column)))
+    return next((f"{n} {unit}" for n in notations if written.fit(unit, n).all()), None)
 
 
 def numbers(cells: Cells, column: int, form: str) -> np.ndarray:
@@ -46,30 +71,10 @@ def numbers(cells: Cells, column: int, form: str) -> np.ndarray:
     bare_money = re.fullmatch(MONEY, unit) and not cells.has_words(column)
     if bare_money or (not unit and cells.is_typed(column)):
         return cells.numbers(column)
-    codes, found = cells.distinct(column)
+    encoded = cells.text(column).dictionary_encode()
+    written, codes = Written(encoded.dictionary), encoded.indices.to_numpy()
     for tried in (notation, COMMA if notation == POINT else POINT):
-        values = np.array([_value(cell, unit, tried) for cell in found])
-        if not np.isinf(values).any():
-            return values[codes]
-    row = next(r for r, code in enumerate(codes) if math.isinf(_value(found[code], unit, notation)))
+        if written.fit(unit, tried).all():
+            return written.values(tried)[codes]
+    row = int(np.argmin(written.fit(unit, notation)[codes]))
     raise cells.bad_cell(column, row, f"is not written like {form!r}, as in training")
-
-
-def _split(cell: str) -> tuple[str, str]:
-    """(number, unit). Accountants write −$5 as ($5) or $5-, and $0 as $-."""
-    negative = NEGATIVE.fullmatch(cell)
-    if not (parts := QUANTITY.fullmatch(f"-{negative[1] or negative[2]}" if negative else cell)):
-        return cell, ""
-    number = parts["sign"] + ("0" if parts["number"] == "-" else parts["number"])
-    return number.replace("−", "-"), (parts["money"] or "") + (parts["suffix"] or "").lower()
-
-
-def _value(cell: str, unit: str, notation: str) -> float:
-    """NaN for a gap, and infinity for a cell that does not fit."""
-    if cell == "0" or cell.casefold() in MISSING:
-        return 0.0 if cell == "0" else math.nan
-    number, own = _split(cell)
-    if own != unit or not (parts := NOTATIONS[notation].fullmatch(number)):
-        return math.inf
-    size = float(f"0{re.sub(r'\D', '', parts[1])}.{parts[4] or 0}")
-    return -size if number.startswith("-") else size
