@@ -52,6 +52,20 @@ def test_no_row_is_on_both_sides(seed, share):
     assert abs(held.mean() - share) < 0.05
 
 
+def test_a_small_oversampled_class_is_tested():
+    places = np.r_[np.arange(196), np.repeat(np.arange(196, 200), 8)]
+    labels = np.where(places < 196, Y[places], 2)
+    held = hold_out(labels, 0.1, 0, -1, copies.groups(Loader(NOISE[places], labels)))
+    assert np.count_nonzero(labels[held] == 2) == 8
+
+
+def test_a_huge_column_hides_no_other():
+    assert (
+        copies.groups(Loader(np.c_[1e18 + 1e9 * (THRICE % 150), np.arange(600) / 7], Y[THRICE]))
+        is None
+    )
+
+
 def test_few_copies_or_few_patterns_are_split_row_by_row():
     assert copies.groups(Loader(NOISE[np.arange(205) % 200], np.zeros(205))) is None
     assert copies.groups(Loader(NOISE[THRICE, :6] > 0, Y[THRICE])) is None

@@ -54,14 +54,16 @@ def test_a_column_gives_its_numbers_whole_and_row_by_row(tmp_path_factory, seed,
         (lambda k: f"{k * 97:,} km".translate(SWAPPED), "1.250 km", 1250),
         (lambda k: f"{k / 8} kg", "1.250 kg", 1.25),
         (lambda k: f"{k / 8} kg".translate(SWAPPED), "1,250 kg", 1.25),
-        (lambda k: f"{k / 8} kg", "1,5 KG", 1.5),
+        (lambda k: f"{k + 0.125} kg", "0.25 KG", 0.25),
+        (lambda k: f"{k}%", "6.125%", 6.125),
+        (lambda k: f"${k * 97:,}", "1,200", 1200),
         (lambda k: f"{k + 0.125}%", "1.250%", 1.25),
         (lambda k: f"₹{k},25,000", "₹1,02,50,000", 10_250_000),
         (lambda k: f"${k * 97:,}", "1250.5", 1250.5),
     ],
 )
 def test_training_settles_what_a_mark_means(tmp_path, write, cell, value):
-    schema = read(tmp_path, table([write(k) for k in range(1, 50)])).schema
+    schema = read(tmp_path, table([write(k * 20 % 53) for k in range(1, 50)])).schema
     assert read(tmp_path, table([cell]), schema=schema, labelled=False).x[0, 0] == value
 
 
@@ -71,13 +73,15 @@ def test_mixed_units_are_left_out_in_training_and_named_later(tmp_path, odd):
     schema = read(tmp_path, table(cells)).schema
     cells[700] = odd
     rows = read(tmp_path, table(cells))
-    assert rows.schema.columns == ("other",) and "size (numbers in mixed units)" in rows.notes[-1]
+    assert rows.schema.columns == ("other",) and "size (numbers with units)" in rows.notes[-1]
     with pytest.raises(InputError, match=f"row 702, column 'size': '{odd}' is not written like"):
         read(tmp_path, table(cells), schema=schema)
 
 
 def test_codes_and_a_few_repeating_values_are_no_quantities(tmp_path):
-    frame = table(["36 months", "60 months"] * 25).assign(id=[f"{k}A" for k in range(50)])
+    frame = table(["36 months", "60 months"] * 25)
+    for name, code in {"id": "{}A", "seat": "{}a", "file": "{}_img.jpg", "time": "0{}Z"}.items():
+        frame[name] = [code.format(k) for k in range(50)]
     schema = read(tmp_path, frame).schema
     assert schema.columns == ("size", "other") and schema.kinds == ("category", "number")
 
@@ -100,6 +104,17 @@ def test_the_model_is_that_of_the_plain_numbers(tmp_path, loans):
         np.testing.assert_array_equal(model.predict(x), expected)
     with pytest.raises(InputError, match=r"column 'rate'.* is not written like '1,234.5 %'"):
         model.predict(plain)
+
+
+def test_a_file_with_no_header_is_read_by_its_own_model(command, cli, tmp_path, loans):
+    plain, written = loans
+    written.assign(label=plain.label == "late").astype({"label": int})[
+        ["age", "amount", "label"]
+    ].to_csv(path := tmp_path / "loans.csv", index=False, header=False)
+    first = command("--epochs 2 --dataset", path, "--test", path)
+    assert load(first.folder).schema.forms == {"column 2": "1,234.5 $"}
+    assert command("--epochs 3 --resume", first.folder).status == 0
+    assert len(cli("predict", first.folder, path).out.splitlines()) == 201
 
 
 def test_a_run_that_left_them_out_resumes_and_finds_its_test_rows(

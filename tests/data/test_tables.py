@@ -147,7 +147,11 @@ def test_a_bad_cell_is_named(tmp_path, iris_rows, cell, cause, row):
         ("a;label\n85.000;x\n21.500;y\n", "", "'85.000' is ambiguous"),
         ("age,pay,label\n30,85,000,x\n41,21,500,y\n", "", "first row has 3 cells"),
         ("age,pay,label\n30,8,5,x\n30,2,1,y\n", "", "first row has 3 cells"),
-        ("label,a,b\nx,1,2\ny,2,4\nAverage,1.5,\n", "", "row 4: this looks like a row of totals"),
+        (
+            "label,a,b\nx,1,2\ny,2,4\nx,2,1\ny,4,4\nAverage,2.25,\n",
+            "",
+            "row 6: this looks like a row of totals",
+        ),
         ("label,a,b\nx,1,2\ny,2,4\n,,\nSource: us,,\n", "", "row 5: this looks like a footnote"),
         (
             "a,label\n" + "".join(f"{k}.5,x\nunknown,y\nunknown,x\n" for k in range(40)),
@@ -189,6 +193,18 @@ def test_another_columns_decimal_point_settles_three_digits(tmp_path, other):
     rows = [["a", "b", "c", "d", "e", "label"], *(["1", "2", "3", "1.250", "4", y] for y in "xy")]
     rows[1][other] = "0.5"
     assert read(tmp_path, lines(rows, ";")).x[:, 3].tolist() == [1.25, 1.25]
+
+
+def test_a_last_row_may_be_average_or_sparse(tmp_path):
+    text = "grade,a,b,label\n" + "good,1,2,x\nvery poor,2,4,y\n" * 3
+    for last in ("average,7,,x\n", "quite poor,,,\n"):
+        assert len(read(tmp_path, text + last)) == 7
+
+
+@pytest.mark.parametrize("names", [range(40), range(400, 0, -10), [f"S{k}" for k in range(40)]])
+def test_row_names_beside_three_digits(tmp_path, names):
+    text = "height,label\n" + "".join(f"{n},{150 + k % 7},{k % 2}\n" for k, n in enumerate(names))
+    assert read(tmp_path, text, label="label").x[:3, -1].tolist() == [150, 151, 152]
 
 
 def test_no_byte_is_lost_in_decoding(tmp_path, caplog):

@@ -9,6 +9,7 @@ import time
 
 import numpy as np
 import pytest
+from sklearn.datasets import dump_svmlight_file
 
 from tests.helpers import TRAIN_PY, assert_equal
 from torch_perceptron import InputError, load, train
@@ -113,3 +114,13 @@ def test_a_failing_log_never_costs_the_model(command, monkeypatch, error, method
     run = command(PAIR)
     assert run.refused(f"the model is in {run.folder}", str(error))
     assert model_bytes(run) == model_bytes(expected)
+
+
+def test_files_are_read_again_as_they_were_for_training(command, cli, tmp_path):
+    x = np.c_[np.arange(60), np.random.default_rng(0).normal(size=(60, 2)), np.arange(60) % 2]
+    dump_svmlight_file(x[:, :3], x[:, 3], str(tmp_path / "dense.svm"), zero_based=False)
+    np.savetxt(tmp_path / "bare.csv", x, "%g", ",")
+    for name, options in {"dense.svm": "", "bare.csv": "--features 1 2 --label 4"}.items():
+        first = command("--epochs 2 --dataset", tmp_path / name, options)
+        assert command("--epochs 3 --resume", first.folder).status == 0
+        assert f"{first.results['test']['accuracy']:.2%}" in cli("evaluate", first.folder).out

@@ -24,6 +24,7 @@ class Request:
     schema: Schema | None = None  # the form that a model is waiting for; None to decide it now
     labelled: bool = True
     keep: tuple[str, ...] = ()  # columns to hand back as they are written
+    again: bool = False  # this is the data that the schema was made from
 
 
 @dataclass

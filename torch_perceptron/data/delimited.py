@@ -93,6 +93,7 @@ def _column_types(
     options, schema = request.options, request.schema
     verbatim = {0, 1, header.count - 1} if header.count > 3 else set(range(header.count))
     names = [options.label, schema and schema.label, *LABEL_NAMES, *LIKELY_LABEL_NAMES]
+    names += (schema and schema.forms) or ()
     for name in filter(None, [*names, *options.categorical, *options.text, *request.keep]):
         with suppress(InputError):
             verbatim.add(header.find(str(name)))

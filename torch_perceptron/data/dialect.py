@@ -107,10 +107,16 @@ def find_header(
 
 def _has_row_names(body: Head, separator: str) -> bool:
     """The cell too many might instead be the end of a number such as 85,000."""
-    names, *others = zip(*body, strict=True)
-    counts = names == tuple(str(number) for number in range(1, len(body) + 1))
-    thousands = any(all(re.fullmatch(r"\d{3}(\.\d+)?", cell) for cell in c) for c in others)
-    return len(set(names)) == len(names) and (counts or separator != "," or not thousands)
+    columns = list(zip(*body, strict=True))
+    names = columns[0]
+    counts = names in [tuple(map(str, range(first, first + len(body)))) for first in (0, 1)]
+    for before, after in itertools.pairwise(columns) if separator == "," else ():
+        joined = map(",".join, zip(before, after, strict=True))
+        split = all(re.fullmatch(r"\W?\d{1,3},\d{3}(\.\d+)?", cell) for cell in joined)
+        # Many rows would show it, since a tenth of such ends begin with 0.
+        if split and (any(cell[0] == "0" for cell in after) or (len(body) < 30 and not counts)):
+            return False
+    return len(set(names)) == len(names)
 
 
 def _count_titles(head: Head, width: int) -> int:

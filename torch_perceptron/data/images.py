@@ -48,11 +48,11 @@ def _schema_for(files: list[Path]) -> Schema:
     size = sizes.pop()
     size = size if not sizes and max(size) <= LARGEST_KEPT else REDUCED
     shape = (*size, 3) if coloured else size
-    white = None
+    white = None if bright else 1.0  # masks of zeros and ones
     if deep:  # one scale for the set: as many bits as its brightest pixel needs
         top = max(_levels(picture).max() for picture in map(_open, files) if _is_deep(picture))
         white = float(2 ** math.ceil(math.log2(max(top, 1) + 1)) - 1)
-    return Schema(math.prod(shape), shape, dim_rows=bright, white=white)
+    return Schema(math.prod(shape), shape, white=white)
 
 
 def as_row(picture: Image.Image, schema: Schema, source: object) -> np.ndarray:
@@ -60,7 +60,7 @@ def as_row(picture: Image.Image, schema: Schema, source: object) -> np.ndarray:
         raise InputError(f"{source} is an image, but the model was not trained on images")
     height, width, *colours = schema.image_shape
     picture = _as_shown(picture, schema.white).convert("RGB" if colours else "L")
-    if not schema.dim_rows and _brightest(picture) == 1:  # a mask of zeros and ones
+    if schema.white == 1 and _brightest(picture) == 1:
         picture = picture.point(lambda level: 255 * bool(level))
     if schema.centred:
         return digits.prepare(picture, source).ravel()

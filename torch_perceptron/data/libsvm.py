@@ -52,7 +52,7 @@ def read(path: Path, request: Request) -> Rows:
         )
     x.resize(x.shape[0], first + schema.width)  # features that training never saw count for nothing
     x = schema.conform(x[:, first:], path)
-    if request.schema is None and not is_thin(x):
+    if (request.again or request.schema is None) and not is_thin(x):
         x = x.toarray()
     return Rows(x, Labels.of(y, f"the label of {path}") if request.labelled else None, schema)
 

@@ -38,7 +38,7 @@ def load_dataset(
 ) -> Dataset:
     """`data` is a data frame or (X, y), in place of a name. A given `schema` is kept."""
     name, notes = known_name(options.dataset or "mnist") if data is None else "data", []
-    request = Request(replace(options, dataset=name), schema)
+    request = Request(replace(options, dataset=name), schema, again=schema is not None)
     try:
         train, test = (
             read_source(request, progress) if data is None else (_read_memory(data, request), None)
@@ -230,7 +230,9 @@ def _is_frame(x: Any) -> bool:
 
 
 def _has_strings(x: Any) -> bool:
-    return isinstance(x, list | tuple | np.ndarray) and np.asarray(x).dtype.kind in "OU"
+    if not (isinstance(x, list | tuple) or (isinstance(x, np.ndarray) and x.dtype.kind in "OU")):
+        return False
+    return any(isinstance(cell, str) for cell in np.asarray(x, object).flat)
 
 
 def _are_texts(x: Any) -> bool:

@@ -10,26 +10,30 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from . import roles
 from .cells import MISSING, Cells
+from .header import Header
 
 MONEY = "[A-Z]{0,2}[$£¥￥₠-₿]"
 QUANTITY = (  # accountants write −$5 as ($5) or $5-, and $0 as $-
     rf"^(?P<before>[-+−(]?)(?P<money>{MONEY})?\pZ*(?P<sign>[-+−]?)"
     r"(?P<digits>[.,]?\d(?:[\d.,\pZ']*\d)?|-$)\pZ*(?P<after>-$)?"
-    r"(?P<suffix>[^\d\pZ.,)][^\d)]{0,11})?\)?$"
+    r"(?P<suffix>[^-\d\pZ.,)_@][^\d)]{0,11})?\)?$"
 )
 POINT, COMMA = "1,234.5", "1.234,5"
 NOTATIONS = {
-    POINT: r"^([1-9]\d{0,2}(,\d\d)*([,\pZ']\d{3})+|\d*)(\.\d+)?$",
-    COMMA: r"^([1-9]\d{0,2}(\.\d\d)*([.\pZ']\d{3})+|\d*)(,\d+)?$",
+    POINT: r"^([1-9]\d{0,2}(,\d\d)*([,\pZ']\d{3})+|0|[1-9]\d*)?(\.\d+)?$",
+    COMMA: r"^([1-9]\d{0,2}(\.\d\d)*([.\pZ']\d{3})+|0|[1-9]\d*)?(,\d+)?$",
 }
 
 
 class Written:
-    """Cells, each taken apart into its sign, digits and unit."""
+    """Cells, each taken apart into its sign, digits and unit. Equal cells are taken apart once."""
 
-    def __init__(self, cells: pa.Array) -> None:
-        cells = pc.utf8_trim_whitespace(cells).cast(pa.string())
+    def __init__(self, column: pa.Array) -> None:
+        encoded = column.dictionary_encode()
+        self.codes = encoded.indices.to_numpy()
+        cells = pc.utf8_trim_whitespace(encoded.dictionary).cast(pa.string())
         before, money, sign, digits, after, suffix = pc.extract_regex(cells, QUANTITY).flatten()
         signs = pc.binary_join_element_wise(before, sign, after, "")
         self.negative = pc.invert(pc.is_in(signs, pa.array(["", "+"])))
@@ -38,43 +42,63 @@ class Written:
         self.zero = pc.equal(cells, "0")  # the same in any unit
         self.missing = pc.is_in(pc.utf8_lower(cells), pa.array(sorted(MISSING)))
 
-    def fit(self, unit: str, notation: str) -> np.ndarray:
-        in_form = pc.and_(
-            pc.equal(self.units, unit), pc.match_substring_regex(self.digits, NOTATIONS[notation])
-        )
-        return np.asarray(pc.or_(in_form.fill_null(False), pc.or_(self.zero, self.missing)))
+    def fit(self, notation: str, *units: str) -> np.ndarray:
+        in_unit = pc.is_in(self.units, pa.array(units))
+        in_form = pc.and_(in_unit, pc.match_substring_regex(self.digits, NOTATIONS[notation]))
+        fits = pc.or_(in_form.fill_null(False), pc.or_(self.zero, self.missing))
+        return np.asarray(fits)[self.codes]
 
     def values(self, notation: str) -> np.ndarray:
         mark = notation[-2]
         plain = pc.replace_substring_regex(self.digits, rf"[^\d{mark}]", "")
         sizes = pc.if_else(self.missing, "nan", pc.replace_substring(plain, mark, "."))
-        return np.asarray(sizes.cast(pa.float64())) * np.where(self.negative, -1, 1)
+        return (np.asarray(sizes.cast(pa.float64())) * np.where(self.negative, -1, 1))[self.codes]
+
+
+def as_feature(cells: Cells, column: int, role: str) -> str | None:
+    """The form of a training column that is better read as numbers than in this role.
+
+    A few values that repeat, such as 36 months and 60 months, do better as categories.
+    """
+    many = role == "category" and len(cells.distinct(column)[1]) > roles.FEW_VALUES
+    wanted = role in (roles.UNITS, roles.UNIQUE) or (many and column not in cells.nominal)
+    if not (wanted and (form := find_form(cells, column))):
+        return None
+    written, (notation, unit) = Written(cells.text(column)), form.split(" ", 1)
+    if not written.fit(notation, unit).all():
+        return None
+    if re.fullmatch(f"{MONEY}|%", unit):  # never an identifier, even in a sorted list
+        return form
+    values = pa.array(written.values(notation), from_pandas=True)
+    bare = Cells(Header(cells.source, [cells.header.name(column)], 1), [pa.chunked_array([values])])
+    return form if roles.role_of(bare, 0) == "number" else None  # 1a, 2a, 3a count the rows
 
 
 def find_form(cells: Cells, column: int) -> str | None:
-    """The form that all its cells fit, if there is one. Beside 1.2K, a bare 850 fits none."""
-    some = Written(pa.array(cells.sample(column)))
+    """The form that a sample of its cells fits. Beside 1.2K, a bare 850 fits none."""
+    some = Written(pa.array(cells.sample(column), pa.string()))
     units = pc.unique(some.units.filter(pc.invert(some.zero))).to_pylist()
     if len(units) != 1 or (unit := units[0]) is None:
         return None
-    # Cells that fit both ways have three digits after every mark: thousands, but for a percentage.
-    has_points = pc.any(pc.match_substring(some.digits, ".")).as_py()
-    notations = (POINT, COMMA) if has_points == (unit == "%") else (COMMA, POINT)
-    written = Written(pc.unique(cells.text(column)))
-    return next((f"{n} {unit}" for n in notations if written.fit(unit, n).all()), None)
+    # Cells fit both notations if three digits follow every mark, or if there is none.
+    digits, decimal_comma = set(some.digits.to_pylist()) - {"0"}, cells.semicolons
+    if marks := set("".join(digits)) & {".", ","}:
+        if unit == "%":
+            decimal_comma = "," in marks
+        elif any(map(str.isdecimal, digits)):  # 850 beside 1.200
+            decimal_comma = "." in marks
+    notations = (COMMA, POINT) if decimal_comma else (POINT, COMMA)
+    return next((f"{n} {unit}" for n in notations if some.fit(n, unit).all()), None)
 
 
 def numbers(cells: Cells, column: int, form: str) -> np.ndarray:
-    """[rows] as they are written, with NaN for a gap. A cell in another unit is named."""
+    """[rows] as they are written, with NaN for a gap. A cell in another form is named."""
     notation, unit = form.split(" ", 1)
     # Money may come bare. But 0.5 for 13.5%, or 900 for 45K, could be on either scale.
-    bare_money = re.fullmatch(MONEY, unit) and not cells.has_words(column)
-    if bare_money or (not unit and cells.is_typed(column)):
+    units = (unit, "") if re.fullmatch(MONEY, unit) else (unit,)
+    if "" in units and cells.is_typed(column):
         return cells.numbers(column)
-    encoded = cells.text(column).dictionary_encode()
-    written, codes = Written(encoded.dictionary), encoded.indices.to_numpy()
-    for tried in (notation, COMMA if notation == POINT else POINT):
-        if written.fit(unit, tried).all():
-            return written.values(tried)[codes]
-    row = int(np.argmin(written.fit(unit, notation)[codes]))
-    raise cells.bad_cell(column, row, f"is not written like {form!r}, as in training")
+    written = Written(cells.text(column))
+    for row in np.flatnonzero(~written.fit(notation, *units))[:1]:
+        raise cells.bad_cell(column, row, f"is not written like {form.strip()!r}, as in training")
+    return written.values(notation)

@@ -13,7 +13,7 @@ from .header import LABEL_NAMES, LIKELY_LABEL_NAMES, name_key
 
 FEATURES = ("number", "category", "text")
 IDENTIFIER, EMPTY, DATE = "identifier", "empty", "date"
-UNIQUE, UNITS, STRAY = "near-unique text", "numbers in mixed units", "a few stray cells"
+UNIQUE, UNITS, STRAY = "near-unique text", "numbers with units", "a few stray cells"
 
 NO_NAME = re.compile(r"(?i)|unnamed: ?\d+")
 SURE_IDENTIFIER = re.compile(
@@ -53,13 +53,6 @@ def role_of(cells: Cells, column: int) -> str:
         return UNITS
     unique = (distinct == filled != 2) or distinct > max(10, filled / 2)
     return UNIQUE if unique else "category"
-
-
-def could_be_quantity(cells: Cells, column: int, role: str) -> bool:
-    """A few values that repeat, such as 36 months and 60 months, do better as categories."""
-    many = role == "category" and _counts(cells, column)[0] > FEW_VALUES
-    wanted = role in (UNITS, UNIQUE) or (many and column not in cells.nominal)
-    return wanted and not SURE_IDENTIFIER.fullmatch(cells.header.name(column))
 
 
 def is_counter(cells: Cells, column: int) -> bool:

@@ -24,7 +24,7 @@ class Schema:
     image_shape: tuple[int, ...] | None = None  # (height, width) or (height, width, 3): bytes
     centred: bool = False  # images are MNIST-like, so new pictures are prepared as MNIST was
     dim_rows: bool = False  # some image had no value above 1, and was still on the scale of 255
-    white: float | None = None  # full brightness in files of more than 8 bits, if there were any
+    white: float | None = None  # full brightness in files of more than 8 bits, or 1 for masks
 
     columns: tuple[str, ...] | None = None  # for a table: the features' names
     kinds: tuple[Kind, ...] | None = None  # ... and their kinds, unless all are numbers

@@ -22,7 +22,8 @@ from .schema import Kind, Schema
 from .table import Table
 
 PIXEL_NAME = re.compile(r"(pixel|pix|px|p|column)?[ _]?\d+([x_]\d+)?", re.IGNORECASE)
-TOTAL = re.compile(r"(grand |sub)?totals?:?|(sum|average|mean|median):?", re.IGNORECASE)
+TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
+AVERAGE = re.compile(r"(average|avg\.?|mean):?", re.IGNORECASE)
 
 
 def as_rows(cells: Cells, request: Request, labels: Labels | None = None) -> Rows:
@@ -59,9 +60,7 @@ def _for_training(cells: Cells, request: Request, labels: Labels | None) -> Rows
     forms = {
         c: form
         for c in free
-        if c not in told
-        and roles.could_be_quantity(cells, c, role[c])
-        and (form := quantities.find_form(cells, c))
+        if c not in told and (form := quantities.as_feature(cells, c, role[c]))
     }
     role |= dict.fromkeys(forms, "number")
     if chosen:
@@ -99,6 +98,7 @@ def _for_training(cells: Cells, request: Request, labels: Labels | None) -> Rows
     )
     if target is not None:
         _check_for_second_header(cells, target)
+        _check_for_footnote(cells, target)
         labels = cells.labels(target)
     x = _values(cells, chosen, schema)
     like_pixels = len(names) == 784 or all(map(PIXEL_NAME.fullmatch, names))
@@ -124,6 +124,12 @@ def _for_model(cells: Cells, schema: Schema, request: Request) -> Rows:
     target = None if label is None else header.find(label)
     matches = header.match(schema.feature_names) if header.names and schema.named else [None]
     chosen = [column for column in matches if column is not None]
+    if request.again and not header.names and header.count == len(schema.header or ()):
+        places = {name: column for column, name in enumerate(schema.header or ())}
+        chosen, target = (
+            [places[name] for name in schema.feature_names],
+            places.get(schema.label or ""),
+        )
     unnamed_text = schema.kinds == ("text",) and not schema.header
     if unnamed_text and not chosen and header.names and header.count > 1:
         # The model's texts had no name, so any lone column of sentences is theirs.
@@ -174,9 +180,11 @@ def _by_position(cells: Cells, schema: Schema, target: int | None) -> tuple[list
         for with_label in (False, target is None)
     }
     words = {column for column in present if cells.has_words(column)}
+    if schema.forms:
+        words = {column for column in words if not quantities.find_form(cells, column)}
     counters = {column for column in present[:2] if roles.is_counter(cells, column)}
     empty = {column for column in present[-1:] if not cells.sample(column)}
-    numbers = set(schema.names_of("number")).difference(schema.forms or ())
+    numbers = set(schema.names_of("number"))
     readings: dict[tuple[int, ...], int | None] = {}
     for dropped, template in itertools.product(
         (set(), empty, counters, counters | empty, counters | empty | words), templates
@@ -247,18 +255,22 @@ def _check_for_second_header(cells: Cells, label: int) -> None:
         raise InputError(f"{cells.source}, row {line}: this looks like a second header; keep one")
 
 
+def _check_for_footnote(cells: Cells, label: int) -> None:
+    """In the label's column, it would become a class of one empty row."""
+    codes, last = cells.distinct(label)[0], cells.rows - 1
+    others = (cells.cell(column, last) for column in range(cells.header.count) if column != label)
+    if np.count_nonzero(codes == codes[-1]) == 1 and cells.cell(label, last) and not any(others):
+        line = cells.line(last)
+        raise InputError(f"{cells.source}, row {line}: this looks like a footnote; remove it")
+
+
 def _check_last_row(cells: Cells) -> None:
-    """A spreadsheet's row of totals is no example, and nor is a note below it."""
+    """A spreadsheet's row of totals is no example, and nor is one of averages."""
     if cells.rows < 3:
         return
     columns = sorted({*range(min(12, cells.header.count)), cells.header.count - 1})
     last = {column: cells.cell(column, cells.rows - 1) for column in columns}
-    line = cells.line(cells.rows - 1)
-    alone = re.search("[ :]", last[0]) and not any(last[column] for column in columns[1:])
-    if alone and sum(bool(cells.cell(column, 0)) for column in columns) > 2:
-        codes, _ = cells.distinct(0)
-        if np.count_nonzero(codes == codes[-1]) == 1:
-            raise InputError(f"{cells.source}, row {line}: this looks like a footnote; remove it")
+    averaged = any(map(AVERAGE.fullmatch, last.values()))
     called_so = False
     for column in (column for column in columns if TOTAL.fullmatch(last[column])):
         codes, _ = cells.distinct(column)
@@ -267,11 +279,15 @@ def _check_last_row(cells: Cells) -> None:
     for column in (c for c in columns if last[c] and not cells.has_words(c)):
         values = np.nan_to_num(cells.parsed(column).astype(np.float64), posinf=0)
         if np.count_nonzero(values[:-1]) >= 3:
-            sums.append(bool(values[-1] and np.isclose(values[:-1].sum(), values[-1], rtol=1e-3)))
+            total = values[:-1].sum() / (np.count_nonzero(values[:-1]) if averaged else 1)
+            sums.append(
+                bool(values[-1] and np.isclose(total, values[-1], 5e-3 if averaged else 1e-3))
+            )
         if sums.count(False) > 2:
             break
     has_gaps = not all(last.values())  # as under the label
     no_accident = has_gaps or sum(sums) >= (2 if cells.rows >= 10 else 3)
     adds_up = 2 * sum(sums) > len(sums) and no_accident and cells.rows > 4
     if adds_up or (called_so and (has_gaps or any(sums) or not sums)):
+        line = cells.line(cells.rows - 1)
         raise InputError(f"{cells.source}, row {line}: this looks like a row of totals; remove it")

@@ -62,7 +62,7 @@ class Run:
         """A picture, as a Pillow image. `figures` has their names; the default is the main one."""
         name = name or ("boundary" if "boundary" in self.figures else "weights")
         if name not in self.figures:
-            known = ", ".join(self.figures) or "none, since it was pickled"
+            known = ", ".join(self.figures) or "none, since it was pickled or copied"
             raise InputError(f"this run has no figure {name!r}; it has {known}")
         return self.figures[name]()
 

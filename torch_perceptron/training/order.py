@@ -32,16 +32,16 @@ def permutation(count: int, seed: int, stream: int, *, often: bool = False) -> n
 
 @compiled
 def _shuffle(order: np.ndarray, seed: int, stream: int) -> None:
-    state = _mix(_mix(np.uint64(seed)) + np.uint64(stream))
+    state = mix(mix(np.uint64(seed)) + np.uint64(stream))
     for last in range(len(order) - 1, 0, -1):
         state += np.uint64(0x9E3779B97F4A7C15)
-        fraction = np.int64(_mix(state) >> np.uint64(11)) * 2.0**-53
+        fraction = np.int64(mix(state) >> np.uint64(11)) * 2.0**-53
         other = np.uint64(np.int64(fraction * (last + 1)))
         order[last], order[other] = order[other], order[last]
 
 
 @register_jitable
-def _mix(z: np.uint64) -> np.uint64:
+def mix(z: np.uint64) -> np.uint64:
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return z ^ (z >> np.uint64(31))
@@ -63,7 +63,10 @@ def hold_out(
     by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
     held = np.zeros(len(labels), bool)
     for rows in np.split(by_class, np.cumsum(np.bincount(labels))[:-1]):
-        held[rows[: min(max(1, round(share * len(rows))), len(rows) - 1)]] = True
+        count = min(max(1, round(share * len(rows))), len(rows) - 1)
+        if groups is not None and len(ends := np.flatnonzero(np.diff(groups[rows])) + 1):
+            count = ends[np.abs(ends - count).argmin()]
+        held[rows[:count]] = True
     if not held.any():
         raise InputError("no rows can be held out, because each class has only one")
     whole_groups = held if groups is None else held & ~np.isin(groups, groups[~held])
