@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..utils.arrays import Array, as_rows, is_on_gpu, is_sparse, send, slices
+from ..utils.arrays import Array, aligned_zeros, as_rows, is_on_gpu, is_sparse, send, slices
 from ..utils.errors import InputError
 from .estimates import estimate, rounding_bound
 from .jit import TOY_WORK, compiled, is_worth_compiling, parallel_for
@@ -136,8 +136,8 @@ def _on_all_cores(rows: np.ndarray, w: np.ndarray, worth: np.ndarray) -> np.ndar
 
 
 def _as_digits(weight: np.ndarray, places: int) -> tuple[np.ndarray, np.ndarray]:
-    """int16 [units · places, features], and what each digit is worth [units, places]."""
-    digits = np.empty((len(weight) * places, weight.shape[1]), np.int16)
+    """Padded int16 [units · places, features], and what each digit is worth [units, places]."""
+    digits = aligned_zeros(len(weight) * places, weight.shape[1], np.int16)
     worth = np.empty((len(weight), places))
     _split_digits(weight, digits, worth, np.empty(weight.shape[1]))
     return digits, worth

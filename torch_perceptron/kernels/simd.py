@@ -77,6 +77,7 @@ def dots(_: Any, weights: Any, units: Any, x: Any, row: Any, next_row: Any) -> A
 
     `next_row` is prefetched along the way, so that waiting for memory overlaps with the sums.
     A unit's sum runs in the same order whatever its company, so threads cannot change a result.
+    int16 weights must be padded with zeros, as `aligned_zeros` pads them.
     """
     narrow = weights.dtype == types.int16
     width = 2 * LANES if narrow else LANES
@@ -122,7 +123,17 @@ def dots(_: Any, weights: Any, units: Any, x: Any, row: Any, next_row: Any) -> A
         in_vectors = builder.sub(features, left_over)
         in_lines = builder.and_(features, index(-line))
         with builder.if_then(cgutils.is_true(builder, left_over)):
-            add_columns(in_vectors, width, _first_lanes(builder, left_over, width))
+            # AVX2 cannot mask bytes. Reading on into the next row is harmless, if there is one.
+            reach = builder.add(
+                builder.mul(args[3], features), builder.add(in_vectors, index(width))
+            )
+            inside = builder.icmp_signed("<=", reach, x_array.nitems)
+            may_read_on = inside if narrow and x.layout == "C" else cgutils.false_bit
+            with builder.if_else(may_read_on, likely=True) as (whole, masked):
+                with whole:
+                    add_columns(in_vectors, width)
+                with masked:
+                    add_columns(in_vectors, width, _first_lanes(builder, left_over, width))
         with cgutils.for_range_slice(builder, in_lines, in_vectors, index(width)) as (column, _):
             add_columns(column, width)
         with builder.if_else(builder.icmp_signed("<", in_lines, index(3 * line))) as sides:
