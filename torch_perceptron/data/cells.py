@@ -34,6 +34,7 @@ class Cells:
 
     def __post_init__(self) -> None:
         self.rows, self.source = len(self.columns[0]), self.header.source
+        self._had_floats = any(pa.types.is_floating(column.type) for column in self.columns)
         self._samples: dict[int, list[str]] = {}
         self._distinct: dict[int, tuple[np.ndarray, list[str]]] = {}
 
@@ -102,7 +103,7 @@ class Cells:
 
     def release(self, column: int) -> None:
         """Give up a column's memory."""
-        if self.is_typed(column) and not self.semicolons:  # there, it may settle another's points
+        if self.is_typed(column):
             self.columns[column] = pa.chunked_array([], pa.uint8())
 
     def labels(self, column: int) -> Labels:
@@ -140,8 +141,10 @@ class Cells:
 
     @cached_property
     def _decimal_point(self) -> bool:
-        cells = (cell for column in range(len(self.columns)) for cell in self.sample(column))
-        return any(
+        """Between semicolons, a column is read as floats only if its points leave no doubt."""
+        untyped = (column for column in range(len(self.columns)) if not self.is_typed(column))
+        cells = (cell for column in untyped for cell in self.sample(column))
+        return self._had_floats or any(
             re.fullmatch(r"-?\d*\.\d+", c) and not LIKE_THOUSANDS.fullmatch(c) for c in cells
         )
 

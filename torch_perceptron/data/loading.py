@@ -179,7 +179,7 @@ def read_inputs(x: Any, request: Request) -> Rows:
         from . import formats, tables
 
         return tables.as_rows(formats.read_dicts(x), request)
-    if of_text and _is_list_of(x, list) and any(len(item) > 1 for item in x):
+    if of_text and not schema.header and _is_list_of(x, list) and max(map(len, x)) > 1:
         raise InputError("each text must be one string, not a list of words; join them with spaces")
     is_series = hasattr(x, "to_frame")
     if is_series and (schema.width > 1 or schema.feature_names[0] in getattr(x, "index", ())):
