@@ -26,6 +26,9 @@ NO_HINT = arg(help_behavior_hint="")
 On = Annotated[bool, NO_HINT]
 Columns = Annotated[tuple[str, ...], arg(metavar="COLUMN ..."), NO_HINT]
 
+# What a stored run did about the options that its files do not name.
+BEFORE_VERSION_4 = {"group_copies": False}
+
 
 @dataclass(frozen=True)
 class Group:

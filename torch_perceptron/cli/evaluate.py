@@ -12,7 +12,7 @@ from ..pipeline import metrics
 from ..pipeline.classifier import Classifier
 from ..pipeline.storage import load
 from ..report import summary, terminal
-from ..settings import DataOptions, Options, Source
+from ..settings import BEFORE_VERSION_4, DataOptions, Options, Source
 from ..training.loader import Loader
 from ..utils.errors import InputError, SettingError
 from ..utils.text import listing, plural
@@ -42,7 +42,7 @@ def _own_test_rows(model: Classifier, source: Source) -> tuple[Loader, str]:
     origin, places = model.origin, {"data_dir": source.data_dir, "mirror": source.mirror}
     if "data" not in origin:
         raise InputError("this model does not know its training data; name data with --dataset")
-    options = Options.of({"group_copies": False} | origin["data"] | places).data  # new in version 4
+    options = Options.of(BEFORE_VERSION_4 | origin["data"] | places).data
     if options.dataset not in NAMES and not Path(options.dataset or "").exists():
         raise InputError(
             f"the training data, {options.dataset}, is not here; name data with --dataset"

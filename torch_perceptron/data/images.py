@@ -41,9 +41,10 @@ def _schema_for(files: list[Path]) -> Schema:
     sizes, coloured, deep, bright = set(), False, False, False
     for stored in map(_open, files[:: max(1, len(files) // 64)]):
         picture, deep = _as_shown(stored, None), deep or _is_deep(stored)
-        bright = bright or _brightest(picture.convert("RGB")) > DIM
+        picture = picture.convert("RGB")
+        bright = bright or _brightest(picture) > DIM
         sizes.add((picture.height, picture.width))
-        colours = np.asarray(picture.convert("RGB").resize(REDUCED))
+        colours = np.asarray(picture.resize(REDUCED))
         coloured |= bool(np.ptp(colours, axis=2).max() > 16)
     size = sizes.pop()
     size = size if not sizes and max(size) <= LARGEST_KEPT else REDUCED

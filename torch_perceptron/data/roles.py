@@ -25,6 +25,7 @@ DATE_CELL = re.compile(r"\d+[-/.:]\w+[-/.:]\d.*")
 WITH_UNIT = re.compile(r"[$€£¥] ?-?[\d.,]+|-?[\d.,]+ ?(\W|[^\W\d]{1,4})")
 WORD = re.compile(r"[\u0e00-\u0eff]{1,5}|[\u3040-\u9fff]{1,2}|[^\W\d]\S*")  # some have no spaces
 FEW_VALUES = 30  # a numeric column with more is not guessed to be the label
+FEW_STRAYS = 5  # different words, in a column that is still one of numbers
 
 
 def role_of(cells: Cells, column: int) -> str:
@@ -71,7 +72,7 @@ def _is_numeric(cells: Cells, column: int) -> bool:
     """A stray word among numbers is a mistake, to be named. 1, 2, 3 and "more" are categories."""
     if cells.has_words(column):  # one word, such as "unknown", may fill most of the rows
         words = [not NUMBER.fullmatch(cell) for cell in set(cells.sample(column))]
-        if all(words) or sum(words) > 5:
+        if all(words) or sum(words) > FEW_STRAYS:
             return False
     if not np.isinf(cells.parsed(column)).any():
         return True
@@ -80,7 +81,7 @@ def _is_numeric(cells: Cells, column: int) -> bool:
         at for at, c in enumerate(found) if c.casefold() not in MISSING and not NUMBER.fullmatch(c)
     ]
     few_rows = np.isin(codes, strays).sum() <= max(1, cells.rows // 50)
-    return bool(few_rows or (len(strays) <= 5 and len(found) > FEW_VALUES))
+    return bool(few_rows or (len(strays) <= FEW_STRAYS and len(found) > FEW_VALUES))
 
 
 def _identifies(cells: Cells, column: int) -> bool:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..data.dataset import Dataset
-from ..settings import Options
+from ..settings import BEFORE_VERSION_4, Options
 from ..utils.arrays import is_sparse
 from ..utils.errors import SettingError
 from . import tensor_file
@@ -56,7 +56,7 @@ def load(run: Path) -> dict[str, Any]:
                 return tensors[value["tensor"]]
             return {key: with_tensors(part) for key, part in value.items()}
 
-        options = {"group_copies": False} | about["options"]  # new in version 4
+        options = BEFORE_VERSION_4 | about["options"]
         return about | {"options": options, "state": with_tensors(about["state"])}
 
 

@@ -42,6 +42,8 @@ class Experiment:
     def __init__(self, dataset: Dataset, options: Options, world: World = ALONE) -> None:
         started, settings = time.perf_counter(), options.learning
         self.dataset, self.options, self.world = dataset, options, world
+        if dataset.schema.image_shape and dataset.standardize and not settings.association:
+            _standardize_only_if_faint(dataset)
         is_auto = settings.device == "auto" and settings.backend != "triton"
         self._place(CPU if is_auto or not world.has_gpus else choose_device(settings.device))
         if is_auto and settings.backend != "numba" and world.has_gpus and torch.cuda.device_count():
@@ -116,6 +118,14 @@ class Experiment:
         return scored
 
 
+def _standardize_only_if_faint(dataset: Dataset) -> None:
+    rows = dataset.train
+    some = rows.stored(slice(0, len(rows), 1 + len(rows) // 64))
+    dataset.standardize = is_faint(np.asarray(some))
+    if dataset.standardize:
+        dataset.notes.append("The images are faint, so their mean is taken off each.")
+
+
 def _transforms_for(dataset: Dataset, options: Options, device: torch.device) -> Chain:
     schema, settings = dataset.schema, options.learning
     if options.data.ngrams > 1 and not schema.names_of("text"):
@@ -123,11 +133,6 @@ def _transforms_for(dataset: Dataset, options: Options, device: torch.device) ->
     if schema.image_shape and settings.association:
         return Chain(Association(schema.image_shape, settings.filters))
     if schema.image_shape:
-        rows = dataset.train
-        some = slice(0, len(rows), 1 + len(rows) // 64)
-        dataset.standardize = dataset.standardize and is_faint(np.asarray(rows.stored(some)))
-        if dataset.standardize:
-            dataset.notes.append("The images are faint, so their mean is taken off each.")
         return Chain(Contrast()) if dataset.standardize else Chain()
     chain, numbers = Chain(), schema.names_of("number")
     if numbers and schema.gaps:

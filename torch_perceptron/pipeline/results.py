@@ -70,7 +70,8 @@ class Run:
         """Write a GIF of the main picture, from the first update to the kept model."""
         if Path(path).suffix.lower() != ".gif":
             raise InputError(f"the animation's file must end in .gif, and {path} does not")
-        self.figure()  # a pickled run has none, and says so
+        if not self.figures:
+            raise InputError("this run has no pictures, since it was pickled or copied")
         write_atomically(Path(path), self.animate())
 
     def __getstate__(self) -> dict[str, Any]:
