@@ -24,7 +24,7 @@ from ..training.trainer import Epoch, Trainer
 from ..utils.arrays import CPU, Array, is_on_gpu, is_sparse
 from ..utils.errors import InputError, SettingError
 from . import inputs, parameters
-from .scaler import Scaler
+from .scaler import Scaler, if_unsettled, joined, new_scaler, same_scale
 
 
 @dataclass
@@ -37,6 +37,7 @@ class Progress:
     fixed: dict[str, Any]  # defaults that must not drift with later rows
     rows_seen: int
     reported: tuple[np.ndarray, np.ndarray]  # `coef_` and `intercept_`, which the user may change
+    first_rows: Loader | None = None  # of a stream, until they are enough to settle its scale
 
 
 class PerceptronClassifier(ClassifierMixin, BaseEstimator):
@@ -215,7 +216,13 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
         if rows.sample_weight is not None and not rows.sample_weight.any():
             self.classes_ = known  # there is nothing else to learn from these rows
             return self
-        history = self._train(rows, known, resuming, stream=True)
+        so_far, goes_on = None if resuming else rows, resuming
+        if resuming and (first := self._progress.first_rows) and self._is_as_left():
+            so_far = joined(first, rows)
+            goes_on = same_scale(new_scaler(self, so_far), self._progress.scaler)
+            rows = rows if goes_on else so_far  # on another scale, they are all learnt again
+        history = self._train(rows, known, goes_on, stream=True)
+        self._progress.first_rows = so_far and if_unsettled(self, self._progress.scaler, so_far)
         if not resuming:
             self.history_ = []
         self.history_ += history
@@ -299,7 +306,7 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
         has_weights = resuming or any(given is not None for given in start)
         if has_weights and settings.init in (None, "lda"):  # it would only be overwritten
             settings = replace(settings, init="zeros")
-        scaler = deepcopy(before.scaler) if before else parameters.new_scaler(self, rows)
+        scaler = deepcopy(before.scaler) if before else new_scaler(self, rows)
         if scaler and before:
             scaler.frozen = not stream and len(rows) <= before.rows_seen
         with at_most_threads(parameters.threads(self)):
@@ -354,8 +361,7 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
             if class_map.paired != earlier.paired or class_map.units != earlier.units:
                 raise SettingError("multiclass", "cannot change while going on from an earlier fit")
             trainer.load_state_dict(before.state)
-            as_left = all(map(np.array_equal, (self.coef_, self.intercept_), before.reported))
-            if weight is not None or bias is not None or not as_left:
+            if weight is not None or bias is not None or not self._is_as_left():
                 weight = self.coef_ if weight is None else weight
                 bias = self.intercept_ if bias is None else bias
         if weight is not None or bias is not None:
@@ -364,6 +370,9 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
             if scaler:
                 weight, bias = scaler.from_raw(weight, bias)
             learner.start_from(torch.from_numpy(weight), torch.from_numpy(bias))
+
+    def _is_as_left(self) -> bool:
+        return all(map(np.array_equal, (self.coef_, self.intercept_), self._progress.reported))
 
     def _device(self, x: Array) -> torch.device:
         if self.device == "auto":

@@ -9,11 +9,7 @@ from sklearn.utils import check_random_state
 
 from ..settings import Settings, check_number
 from ..training.loader import Loader
-from ..transforms import ScaleDown, Standardize
-from ..transforms.standardize import is_faint, small_entry
-from ..utils.arrays import is_thin
 from ..utils.errors import SettingError
-from .scaler import Scaler
 
 # Settings that go by scikit-learn's name here.
 RENAMED = {
@@ -61,27 +57,6 @@ def to_keep(settings: Settings, rows: Loader) -> dict[str, Any]:
     kept = {"lr": settings.lr, "multiclass": settings.multiclass}
     kept |= {"batch_size": settings.batch_size} if settings.init == "lda" else {}
     return kept | ({"margin": 0.0} if rows.of_bytes else {})
-
-
-def new_scaler(estimator: Any, rows: Loader) -> Scaler | None:
-    wanted = estimator.standardize
-    if wanted not in (None, "auto", True, False):
-        raise SettingError("standardize", f"must be None, True or False, not {wanted!r}")
-    if wanted in (None, "auto"):
-        wanted = estimator.batch_size != 1 and not _like_pixels(rows)
-    if not wanted:
-        return None
-    centred = bool(estimator.fit_intercept)
-    layer = ScaleDown.if_needed(rows) if is_thin(rows.x) else Standardize(centred=centred)
-    return Scaler(layer) if layer else None
-
-
-def _like_pixels(rows: Loader) -> bool:
-    """Bytes on one scale, unlike ages beside one-hot columns. They train fastest as they are."""
-    if not rows.of_bytes:
-        return False
-    some = rows.take(slice(0, len(rows), 1 + len(rows) // 16)).cpu().numpy()
-    return small_entry(some, len(some)) is None and not is_faint(some)
 
 
 def threads(estimator: Any) -> int:

@@ -1,13 +1,18 @@
 """Standardising inside the estimator, whose weights apply to the raw features all the same."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ..training.distributed import ALONE, World
 from ..training.loader import Loader
 from ..transforms import Chain, ScaleDown, Standardize
-from ..utils.arrays import dense
+from ..transforms.standardize import JUDGED_ROWS, is_faint, small_entry
+from ..utils.arrays import dense, is_thin
+from ..utils.errors import SettingError
+
+JUDGED_BYTE_ROWS = 16  # tell pixels from a table
 
 
 class Scaler(Chain):
@@ -21,14 +26,73 @@ class Scaler(Chain):
         return self.apply_to(rows, rows.device) if self.frozen else super().fit(rows, seed, world)
 
     def to_raw(self, weight: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        mean, std = self._moments()
+        mean, std = _moments(self)
         raw = weight / std
         return raw, bias - np.einsum("uf,f->u", raw, mean)
 
     def from_raw(self, weight: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        mean, std = self._moments()
+        mean, std = _moments(self)
         return weight * std, bias + np.einsum("uf,f->u", weight, mean)
 
-    def _moments(self) -> tuple[np.ndarray, np.ndarray]:
-        [layer] = self
-        return layer.mean.numpy(force=True), layer.std.numpy(force=True)
+
+def new_scaler(estimator: Any, rows: Loader) -> Scaler | None:
+    if not _may_scale(estimator) or (
+        estimator.standardize in (None, "auto") and _like_pixels(rows)
+    ):
+        return None
+    centred = bool(estimator.fit_intercept)
+    layer = ScaleDown.if_needed(rows) if is_thin(rows.x) else Standardize(centred=centred)
+    return Scaler(layer) if layer else None
+
+
+def if_unsettled(estimator: Any, scaler: Scaler | None, rows: Loader) -> Loader | None:
+    """A copy of a stream's rows so far, if they are too few to have settled its scale."""
+    follows_the_rows = scaler and not isinstance(scaler[0], ScaleDown)
+    enough = JUDGED_ROWS if rows.sparse else JUDGED_BYTE_ROWS
+    if follows_the_rows or len(rows) >= enough or not _may_scale(estimator):
+        return None
+    x = rows.take(slice(None))
+    x = x.copy() if rows.sparse else x.numpy(force=True).copy()
+    return Loader(x, rows.labels, sample_weight=rows.sample_weight)
+
+
+def joined(first: Loader, rows: Loader) -> Loader:
+    """The `first` rows and then these, in the form of these."""
+    from scipy import sparse
+
+    x = rows.take(slice(None))
+    if rows.sparse:
+        x = sparse.vstack([sparse.csr_array(first.x), x], "csr")
+    else:
+        x = np.concatenate([np.asarray(dense(first.x)), x.numpy(force=True)])
+    weights = [
+        np.ones(len(r)) if r.sample_weight is None else r.sample_weight for r in (first, rows)
+    ]
+    weight = None if first.sample_weight is rows.sample_weight else np.concatenate(weights)
+    return replace(rows, x=x, labels=np.append(first.labels, rows.labels), sample_weight=weight)
+
+
+def same_scale(one: Scaler | None, other: Scaler | None) -> bool:
+    return all(map(np.array_equal, _moments(one), _moments(other)))
+
+
+def _moments(scaler: Scaler | None) -> tuple[np.ndarray, np.ndarray]:
+    if scaler is None:
+        return np.zeros(1), np.ones(1)
+    [layer] = scaler
+    return layer.mean.numpy(force=True), layer.std.numpy(force=True)
+
+
+def _may_scale(estimator: Any) -> bool:
+    wanted = estimator.standardize
+    if wanted not in (None, "auto", True, False):
+        raise SettingError("standardize", f"must be None, True or False, not {wanted!r}")
+    return bool(estimator.batch_size != 1 if wanted in (None, "auto") else wanted)
+
+
+def _like_pixels(rows: Loader) -> bool:
+    """Bytes on one scale, unlike ages beside one-hot columns. They train fastest as they are."""
+    if not rows.of_bytes:
+        return False
+    some = rows.take(slice(0, len(rows), 1 + len(rows) // JUDGED_BYTE_ROWS)).cpu().numpy()
+    return small_entry(some, len(some)) is None and not is_faint(some)

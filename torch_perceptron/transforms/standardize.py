@@ -14,6 +14,7 @@ from ..utils.errors import InputError
 from .chain import OnNumbers
 
 VALUES_AT_ONCE = 2**18
+JUDGED_ROWS = 1000  # show the scales of sparse columns
 OUTSIZED, LARGE = 8, 2  # times the length of a sparse row whose entries are all small ones
 FAINT = 16  # a shared background's square, over the variance; black ink on white has about 12
 PIXEL_SPREAD = 64  # as in MNIST, which the defaults for pixels suit
@@ -102,7 +103,7 @@ class ScaleDown(Standardize):
 
     @classmethod
     def if_needed(cls, rows: Loader) -> "ScaleDown | None":
-        x = rows.sample(1000).resident.x
+        x = rows.sample(JUDGED_ROWS).resident.x
         if not (small := small_entry(x.data, x.shape[0])):
             return None
         filled = x.data != 0

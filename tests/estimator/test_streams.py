@@ -1,0 +1,71 @@
+"""A stream may begin with too few rows to judge their scale on."""
+
+import pickle
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from torch_perceptron import PerceptronClassifier
+
+
+@pytest.fixture(scope="module")
+def late_incomes():
+    """Word counts beside an income, which the first rows lack."""
+    random, y = np.random.default_rng(0), np.arange(600) % 2
+    x = random.poisson(0.05 + 0.4 * (np.arange(100) // 20 == y[:, None])).astype(float)
+    x[3:, -1] = random.lognormal(10, 1, len(y) - 3)
+    return sparse.csr_array(x), y
+
+
+def streamed(x, y, size=1, weights=None, **options):
+    model = PerceptronClassifier(**options)
+    for rows in (slice(start, start + size) for start in range(0, len(y), size)):
+        model.partial_fit(x[rows], y[rows], [0, 1], None if weights is None else weights[rows])
+    return model
+
+
+@pytest.mark.parametrize("activation", ["step", "sigmoid"])
+@pytest.mark.parametrize("size", [1, 3])
+def test_a_large_column_may_come_late(late_incomes, size, activation):
+    x, y = late_incomes
+    model = streamed(x[:150], y[:150], size, activation=activation)
+    assert model.score(x[150:], y[150:]) > 0.9
+    assert len(model.history_) == 150 // size
+
+
+def test_on_a_new_scale_the_rows_so_far_count_as_one_call(late_incomes):
+    x, y = late_incomes
+    weights = np.r_[np.ones(3), np.arange(97) % 3]
+    model = PerceptronClassifier().partial_fit(chunk := x[:3], y[:3], [0, 1])
+    chunk.data[:] = 7  # a caller may reuse its buffer
+    model = pickle.loads(pickle.dumps(model)).partial_fit(x[3:100], y[3:100], None, weights[3:])
+    np.testing.assert_array_equal(model.coef_, streamed(x[:100], y[:100], 100, weights).coef_)
+
+
+def test_assigned_weights_are_not_learnt_over(late_incomes):
+    x, y = late_incomes
+    model = streamed(x[:3], y[:3])
+    model.coef_[0, 50] = 1e9
+    assert model.partial_fit(x[3:9], y[3:9]).coef_[0, 50] > 0.9e9
+
+
+def test_faint_images_may_come_one_at_a_time(sample):
+    x, y, test_x, test_y = sample
+    train, test = np.random.default_rng(0).permutation(np.flatnonzero(y < 2))[:100], test_y < 2
+    model = streamed(200 - x[train] // 8, y[train])
+    assert model.score(200 - test_x[test] // 8, test_y[test]) > 0.97
+
+
+@pytest.mark.parametrize("forms", ["sd", "ds", "sb", "bs", "bd"])
+def test_the_form_of_the_rows_may_change(late_incomes, forms):
+    counts, y = late_incomes[0][:, :-1], late_incomes[1]
+    x = {"s": counts, "d": counts.toarray(), "b": counts.toarray().astype(np.uint8)}
+    model = streamed(x[forms[0]][:2], y[:2]).partial_fit(x[forms[1]][2:], y[2:])
+    assert model.score(counts, y) > 0.9
+
+
+def test_a_settled_stream_holds_no_rows(late_incomes):
+    x, y = sparse.vstack([late_incomes[0]] * 2), np.tile(late_incomes[1], 2)
+    for model in (streamed(x, y, 600), streamed(x[:600], y[:600], 600, standardize=False)):
+        assert len(pickle.dumps(model)) < x.data.nbytes / 5
