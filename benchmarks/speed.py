@@ -19,6 +19,8 @@ import torch
 from sklearn import linear_model
 from sklearn.datasets import load_iris
 from sklearn.multiclass import OneVsOneClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from torch_perceptron import Perceptron, PerceptronClassifier, fit
 from torch_perceptron.data.dataset import Request
@@ -33,6 +35,7 @@ from .common import (
     comparison_header,
     dataset,
     in_turns,
+    once,
     run_groups,
     timed,
     trained,
@@ -101,10 +104,10 @@ def ten() -> None:
             compare(f"{name}, one-vs-rest", ours, "mlpack", mlpack_fitting(data))
 
 
-def noisy_classes(rows: int, features: int, classes: int, dtype: Any) -> Arrays:
+def noisy_classes(rows: int, features: int, classes: int, dtype: Any, tests: int = 1000) -> Arrays:
     """Gaussian clouds, with a tenth of the labels drawn again so that learning never ends early."""
     random = np.random.default_rng(rows + features + classes)
-    y = random.integers(classes, size=rows + 1000)
+    y = random.integers(classes, size=rows + tests)
     x = random.standard_normal((len(y), features), np.float32)
     x += (3 / np.sqrt(features) * random.standard_normal((classes, features))).astype(np.float32)[y]
     y = np.where(random.random(len(y)) < 0.1, random.integers(classes, size=len(y)), y)
@@ -134,6 +137,25 @@ def floats() -> None:
                 work += f" (reads {rate / 1e9:.0f} GB/s; one core can read {one_core / 1e9:.0f}"
                 work += f", and all {all_cores / 1e9:.0f})"
             compare(work, ours, "scikit-learn", theirs)
+
+
+def defaults() -> None:
+    """With nothing set, so that each side standardises."""
+    import pandas as pd
+
+    for rows, features, classes in (1_000_000, 20, 2), (400_000, 100, 2), (400_000, 100, 10):
+        x, y, test_x, test_y = noisy_classes(rows, features, classes, np.float64, 100_000)
+        for form, convert in ("array", np.asarray), ("data frame", pd.DataFrame):
+            kinds = Theirs, linear_model.LogisticRegression
+            models = [
+                PerceptronClassifier(),
+                *(make_pipeline(StandardScaler(), k()) for k in kinds),
+            ]
+            fits = (partial(once, partial(m.fit, convert(x), y)) for m in models)
+            ours, *others = ((t, m.score(test_x, test_y)) for t, m in in_turns(*fits))
+            work = f"by default, {rows:,} × {features} {form}, {classes} classes"
+            for name, theirs in zip(("Perceptron", "LogisticRegression"), others, strict=True):
+                compare(work, ours, f"standardised `{name}`", theirs)
 
 
 def small() -> None:
@@ -235,5 +257,7 @@ def toys() -> None:
 if __name__ == "__main__":
     comparison_header()
     run_groups(
-        [pair, ten, floats, small, autograd, predict, table, commands, toys], "mlpack", "pandas"
+        [pair, ten, floats, defaults, small, autograd, predict, table, commands, toys],
+        "mlpack",
+        "pandas",
     )

@@ -15,6 +15,7 @@ from sklearn.model_selection import cross_val_score
 from tests.helpers import assert_equal
 from torch_perceptron import Perceptron, PerceptronClassifier, fit, train
 from torch_perceptron.training import loader
+from torch_perceptron.transforms import Standardize
 from torch_perceptron.utils import limits
 
 WINE, IRIS, CANCER = (load(return_X_y=True) for load in (load_wine, load_iris, load_breast_cancer))
@@ -241,3 +242,19 @@ def test_the_scale_of_the_sample_weights_does_not_matter(options, scale):
         for weight in (1, scale)
     )
     assert np.mean(plain.predict(x) == scaled.predict(x)) > 0.995
+
+
+@pytest.mark.parametrize(
+    "lay_out",
+    [np.asarray, np.asfortranarray, torch.tensor, lambda x: np.repeat(x, 2, 1)[:, ::2], np.int16],
+)
+def test_scaling_some_rows_equals_plain_torch(lay_out):
+    random = np.random.default_rng(0)
+    x = random.integers(1000, 1100, (60_000, 13)).astype(np.float32)
+    rows, layer = np.flatnonzero(random.random(len(x)) < 0.8), Standardize()
+    chosen, exact = loader.Loader(lay_out(x), 0 * rows, rows), torch.tensor(x[rows]).double()
+    layer.fit(chosen, 0)
+    torch.testing.assert_close([layer.std, layer.mean], torch.std_mean(exact, 0, correction=0))
+    for places in (random.permutation(len(rows)), slice(5, 9)):
+        expected = ((exact[places] - layer.mean) / layer.std).float()
+        assert torch.equal(chosen.map(layer).take(places), expected)

@@ -49,7 +49,7 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
     Parameters
     ----------
     max_iter : int, default None
-        Most epochs. None: about 10, or more on small data or with a stopping rule.
+        Most epochs. None: about 10; more on small data or with a stopping rule, fewer on large.
     eta0 : float, default None
         Learning rate. None: 1, or one that suits a sigmoid unit or random initial weights.
     batch_size : int, default None

@@ -44,7 +44,7 @@ def reason_for_cpu(trainer: Trainer) -> str:
 def _seconds(trainer: Trainer) -> tuple[float, float]:
     """Estimates for the CPU, and for a GPU with any compiling."""
     settings, learner, threads = trainer.settings, trainer.learner, torch.get_num_threads()
-    shown = len(trainer.train) * (settings.epochs or 1)
+    shown = len(trainer.train) * min(settings.epochs or 1, trainer.epochs_to_settle or math.inf)
     batches = shown / (settings.batch_size or 1)
     if not isinstance(learner, Learner):
         work = 3 * shown * learner.size  # forward and backward

@@ -43,7 +43,7 @@ def summary(run: Run, experiment: Experiment) -> str:
     why = {
         "converged": "converged, with a whole pass and no update",
         "loss-threshold": f"the loss reached the threshold of {options['loss_threshold']}",
-        "stalled": f"stalled, with no gain for {experiment.trainer.patience} epochs",
+        "stalled": f"stalled, with no gain for {plural(experiment.trainer.patience or 1, 'epoch')}",
         "epochs": "reached the limit on epochs",
         "interrupted": "interrupted",
     }[results["stop_reason"]]

@@ -26,6 +26,8 @@ RADIAL_MARGIN = 0.5
 MOST_LDA_FEATURES, MOST_KURTOSIS = 2048, 30
 UPDATES_PER_NAT = 1.5  # how firmly the rule holds to the discriminant that it starts from
 LEAST_MARGIN, MOST_MARGIN = 2.0, 16.0
+SETTLING_ROWS, SETTLING_CLASS_ROWS = 1_000_000, 20_000  # shown in all, and of the rarest class
+LEAST_FALL = 0.01  # of the loss in an epoch, after those
 
 
 @dataclass
@@ -51,7 +53,7 @@ class Facts:
     def _sample(self) -> Any:
         x = self.rows.sample(1000).resident.x
         if not self.rows.sparse:
-            return x.cpu().double()
+            return x.numpy(force=True).astype(np.float64)  # too small to repay torch's threads
         x = x.astype(np.float64)
         x.sum_duplicates()
         return x
@@ -73,13 +75,13 @@ class Facts:
     @property
     def entries(self) -> float:
         """How many of a row's features are not 0."""
-        entries = int(self._sample.count_nonzero()) / self._sample.shape[0]
+        entries = int((self._sample != 0).sum()) / self._sample.shape[0]
         return float(self.world.mean(torch.tensor(entries, dtype=torch.float64)))
 
     @property
     def bell_shaped(self) -> bool:
         """Are the features mostly measurements, as in embeddings, and not rare marks or counts?"""
-        values = self._sample
+        values = torch.from_numpy(self._sample)
         squares = (values - values.mean(0)).square_()
         kurtosis = (squares.square().mean(0) / squares.mean(0).square()).nan_to_num(math.inf)
         varied = 2 * len(values.sum(1).unique()) > len(values)  # copies have no spread to measure
@@ -139,6 +141,17 @@ def discriminant_scale(settings: Settings, facts: Facts) -> float:
     assert settings.lr and settings.batch_size
     update = settings.lr / settings.batch_size * facts.square_length * facts.row_weight
     return UPDATES_PER_NAT * update
+
+
+def epochs_to_settle(given: Settings, facts: Facts) -> int | None:
+    """On many rows the average settles early. From this epoch on, a level loss ends the run."""
+    has_an_end = given.epochs or given.patience or given.loss_threshold is not None
+    plain = given.model == "perceptron" and not (given.association or given.penalty)
+    if has_an_end or not (plain and given.average) or 10 * facts.count <= SETTLING_ROWS:
+        return None
+    counts = torch.from_numpy(np.bincount(facts.rows.labels, minlength=facts.classes))
+    rarest = max(1, int(facts.world.sum(counts).min()))
+    return math.ceil(max(2, SETTLING_ROWS / facts.count, SETTLING_CLASS_ROWS / rarest))
 
 
 def usual_epochs(rows: int) -> int:

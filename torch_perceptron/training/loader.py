@@ -11,7 +11,18 @@ from torch import Tensor
 
 from ..kernels import Examples
 from ..utils import limits
-from ..utils.arrays import CPU, Array, Mapped, is_sparse, on_device, send, slices, take
+from ..utils.arrays import (
+    CPU,
+    Array,
+    Mapped,
+    is_contiguous,
+    is_ready,
+    is_sparse,
+    on_device,
+    send,
+    slices,
+    take,
+)
 from .order import permutation, sample
 
 STREAM_ABOVE = 64 * 2**20  # bytes; a smaller mapped file is simply read
@@ -62,9 +73,11 @@ class Loader:
         if self.rows is None and self._is_all(places):
             return self.x
         rows = places if self.rows is None else self.rows[places]
-        if isinstance(self.x, Tensor) and not isinstance(rows, slice):
-            return take(self.x, send(torch.from_numpy(rows), self.x.device))  # faster than x[rows]
-        return self.x[rows]
+        if isinstance(rows, slice):
+            return self.x[rows]
+        if isinstance(self.x, Tensor):  # both ways to take rows are faster than x[rows]
+            return take(self.x, send(torch.from_numpy(rows), self.x.device))
+        return self.x.take(rows, 0) if is_contiguous(self.x) else self.x[rows]
 
     @property
     def features(self) -> int:
@@ -176,8 +189,11 @@ class Loader:
     @cached_property
     def _remade(self) -> bool:
         """Would holding the features mean a large copy that is not wanted?"""
-        large = len(self) * _row_bytes(self.x) > STREAM_ABOVE
-        return large and bool(self.transforms) and not (self.hold or self.streamed or self.sparse)
+        if not self.transforms or self.hold or self.streamed or self.sparse:
+            return False
+        if not is_contiguous(self.x):  # a data frame's rows take ten times as long to pick
+            return len(self) * self._first.nbytes > limits.BYTES_IN_MEMORY
+        return len(self) * _row_bytes(self.x) > STREAM_ABOVE
 
     @cached_property
     def _in_place(self) -> Examples:
@@ -193,8 +209,13 @@ class Loader:
         """The features of some rows."""
         if "resident" in vars(self):
             return self.resident.x if self._is_all(places) else self.resident.x[places]
-        x = on_device(self.stored(places), self.device)
-        for transform in self.transforms:
+        rows, left = places if self.rows is None else self.rows[places], self.transforms
+        on_rows = getattr(left[0], "on_rows", None) if left and self.device == CPU else None
+        if on_rows and isinstance(rows, np.ndarray) and is_ready(self.x):
+            x, left = on_rows(on_device(self.x, CPU), rows), left[1:]
+        else:
+            x = on_device(self.stored(places), self.device)
+        for transform in left:
             x = transform(x)
         return x
 

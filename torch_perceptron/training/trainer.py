@@ -95,6 +95,7 @@ class Trainer:
         limits.check(self.train.features, most, "features")
 
         facts = defaults.Facts(self.train, classes, divisor, world, rows_before or 0, self.partial)
+        self.epochs_to_settle = defaults.epochs_to_settle(settings, facts)
         self.settings = settings = defaults.fill(settings, facts)
         is_mlp = settings.model == "mlp"
         scheme = settings.multiclass or "ovr"
@@ -241,7 +242,12 @@ class Trainer:
             return "loss-threshold"
         if settings.patience and epoch.number - self._last_gain.number >= self.patience:
             return "stalled"
-        return "epochs" if epoch.number >= settings.epochs else None
+        if epoch.number >= settings.epochs:
+            return "epochs"
+        may_settle = self.epochs_to_settle and epoch.number >= self.epochs_to_settle
+        if may_settle and epoch.loss >= (1 - defaults.LEAST_FALL) * self.history[-2].loss:
+            return "stalled"
+        return None
 
 
 def _balanced(rows: Loader, classes: int, world: World) -> Loader:

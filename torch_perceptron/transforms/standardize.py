@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from ..data.schema import Schema
-from ..kernels.jit import compiled, is_worth_compiling
+from ..kernels import moments
+from ..kernels.jit import TOY_WORK, is_worth_compiling
 from ..training.loader import Loader
 from ..utils.arrays import KERNEL_TYPES, as_rows, at_once, is_sparse
 from ..utils.errors import InputError
@@ -43,12 +44,16 @@ class Standardize(OnNumbers):
     def fit(self, rows: Loader, seed: int) -> None:
         numbers, count = self.numbers_of(rows), len(rows)
         first = numbers.take(slice(1))[0].double()
+        # Offsets are measured from a real row, so that their squares do not cancel.
         origin = first if self.centred else torch.zeros_like(first)
         total, squares = torch.zeros_like(origin), torch.zeros_like(origin)
         for x, _ in numbers.blocks(at_once(VALUES_AT_ONCE, rows.device) // len(origin)):
-            offsets = x - origin  # measured from a real row, so that the squares do not cancel
-            total += offsets.sum(0)
-            squares += offsets.square_().sum(0)
+            if x.is_cpu and count * len(origin) > TOY_WORK:
+                moments.add_sums(*(part.numpy() for part in (x, origin, total, squares)))
+            else:
+                offsets = x - origin
+                total += offsets.sum(0)
+                squares += offsets.square_().sum(0)
         origin, total, squares = origin.cpu(), total.cpu(), squares.cpu()
         if not squares.isfinite().all():
             raise InputError("the features are too large to standardise; scale them down")
@@ -70,14 +75,17 @@ class Standardize(OnNumbers):
         values = x.data / self.std.numpy(force=True)[x.indices]
         return type(x)((values.astype(x.dtype, copy=False), x.indices, x.indptr), x.shape)
 
-    def change(self, x: Tensor) -> Tensor:
+    def change(self, x: Tensor, rows: np.ndarray | None = None) -> Tensor:
         plain = type(x) is Tensor and not torch.compiler.is_compiling() and not x.requires_grad
         fits = plain and x.is_cpu and x.dtype in KERNEL_TYPES and x.shape[1:] == self.std.shape
-        if fits and is_worth_compiling(x.numel(), _scale):
-            out = np.empty(x.shape, np.float32)
-            _scale(x.contiguous().numpy(), self.mean.numpy(), self.std.numpy(), out)
-            return torch.from_numpy(out)
-        return (x - self.mean).div_(self.std).float()
+        if fits and is_worth_compiling(x.numel(), moments.scale):
+            rows, values = np.arange(len(x)) if rows is None else rows, x.contiguous().numpy()
+            return torch.from_numpy(
+                moments.scaled(values, rows, self.mean.numpy(), self.std.numpy())
+            )
+        return ((x if rows is None else x[rows]) - self.mean).div_(self.std).float()
+
+    on_rows = change  # a `Loader` lets it pick the rows too, which saves a pass
 
 
 class Contrast(Standardize):
@@ -131,11 +139,3 @@ def small_entry(values: np.ndarray, rows: int) -> np.float64 | None:
     if 10 * np.count_nonzero(sizes == 1) > len(sizes):  # one-hot columns
         small = min(small, np.float64(1))
     return small if sizes.max() > OUTSIZED * small * np.sqrt(len(sizes) / rows) else None
-
-
-@compiled
-def _scale(x: np.ndarray, mean: np.ndarray, std: np.ndarray, out: np.ndarray) -> None:
-    """The same in one pass."""
-    for row in range(len(x)):
-        for j in range(len(mean)):
-            out[row, j] = (x[row, j] - mean[j]) / std[j]

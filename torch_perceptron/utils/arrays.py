@@ -53,6 +53,20 @@ def is_on_gpu(x: object) -> bool:
     return isinstance(x, Tensor) and x.is_cuda and not is_sparse(x)
 
 
+def is_contiguous(x: Any) -> bool:
+    """Is it an array or a dense tensor whose rows lie whole, one after another?"""
+    if isinstance(x, np.ndarray):
+        return x.flags.c_contiguous and x.flags.aligned
+    return isinstance(x, Tensor) and not is_sparse(x) and x.is_contiguous()
+
+
+def is_ready(x: Any) -> bool:
+    """Can the CPU's kernels read it as dense rows, with no copy?"""
+    if isinstance(x, Tensor):
+        return is_contiguous(x) and x.is_cpu and x.dtype in KERNEL_TYPES
+    return is_contiguous(x) and x.dtype in ("u1", "f4", "f8")
+
+
 def as_rows(x: Any) -> Any:
     """A contiguous tensor or a CSR array, in a type that the kernels read. A view if possible."""
     if is_sparse(x):
