@@ -175,3 +175,26 @@ def test_a_test_files_new_categories_are_named(command, tmp_path):
         (tmp_path / name).write_text("sex,label\n" + "{},0\n{},1\n".format(*words) * 6)
     run = command("--dataset", tmp_path / "old.csv", "--test", tmp_path / "new.csv")
     assert "sex is new to the model, and ignored, in 12 rows: M, F." in run.out
+
+
+def test_a_state_dict_carries_the_temperature():
+    rows = dataset("iris").train
+    x, y = rows.stored(), rows.labels
+    source, target = (torch.nn.Sequential(train((x[::k], y[::k])).model) for k in (1, 3))
+    state, own = source.state_dict(), target[0].temperature
+    target.load_state_dict({name: t for name, t in state.items() if name != "0.temperature"})
+    assert target[0].temperature == own != source[0].temperature
+    target.load_state_dict(state)
+    np.testing.assert_array_equal(target[0].predict_proba(x), source[0].predict_proba(x))
+
+
+@pytest.mark.parametrize("half", [torch.float16, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("options", [{}, {"model": "mlp"}, {"association": True}], ids=str)
+def test_half_precision_keeps_the_answers(tmp_path, half, options):
+    rows = dataset("iris").train
+    x = 1e5 + rows.stored().astype(float)
+    model = train((x, rows.labels), epochs=20, **options).model
+    expected = model.predict(x)
+    model.to(half).save(tmp_path / "model")
+    said = model.predict(x), model.classify(torch.tensor(x))[0], load(tmp_path / "model").predict(x)
+    assert all(np.mean(np.asarray(labels) == expected) > 0.97 for labels in said)

@@ -9,6 +9,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from PIL import Image
 from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 
@@ -211,3 +212,54 @@ def test_toys_compile_nothing(tmp_path):
     cache = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     subprocess.run([sys.executable, "-c", script], env=os.environ | cache, check=True)
     assert not list((tmp_path / "cache").rglob("*.nb?"))
+
+
+def test_a_toy_takes_one_thread_and_gives_the_others_back(monkeypatch):
+    before, seen = torch.get_num_threads(), set()
+    monkeypatch.setattr(Recorder, "epoch", lambda *_: seen.add(torch.get_num_threads()))
+    train("iris", epochs=2)
+    assert seen == {1} and torch.get_num_threads() == before
+
+
+def test_the_first_screen_ends_on_the_kept_models_figures(command, monkeypatch):
+    titles, draw = [], charts.at_a_glance
+    monkeypatch.setattr(charts, "at_a_glance", lambda m, c: titles.append([*c]) or draw(m, c))
+    options = "--digits 3 5 --validation 0.2 --patience 3 --no-average"
+    results = command("--dataset mnist-sample", options).results
+    loss, accuracy = results["loss"][results["kept_epoch"] - 1], results["test"]["accuracy"]
+    assert results["kept_epoch"] < len(results["loss"])
+    assert titles[-1] == [f"loss {loss:.3g}", f"test accuracy {accuracy:.2%}"]
+
+
+def test_runs_of_one_name_share_no_row_in_hparams(command):
+    _, session = events(command(PAIR).folder).PluginTagToContent("hparams").values()
+    start = HParamsPluginData.FromString(session).session_start_info
+    assert start.hparams and not start.group_name
+
+
+def test_two_classes_have_their_own_evidence(monkeypatch):
+    run, maps, draw = train("mnist-sample", association=True, epochs=2), [], drawing.heatmap
+    monkeypatch.setattr(drawing, "heatmap", lambda m, side: maps.append(m) or draw(m, side))
+    run.figure("weights")
+    zero, one = (m / m.max() for m in maps)
+    assert np.abs(zero - one).max() > 0.2
+
+
+def test_the_first_classs_words_are_blue():
+    texts = ["a fine film", "dull and slow", "fine acting", "a dull plot"]
+    page = np.asarray(train((texts, ["good", "bad", "good", "bad"])).figure("weights"))
+    blue, red = ((page == colour).all(2).nonzero()[1] for colour in (drawing.BLUE, drawing.RED))
+    assert blue.max() < page.shape[1] / 2 < red.min()
+
+
+@pytest.mark.parametrize(("epochs", "words"), [(19, "last weights get every row"), (2, "No line")])
+def test_a_line_that_only_the_average_lacks_counts_as_found(epochs, words):
+    assert words in train("and", batch_size=1, epochs=epochs).summary
+
+
+@pytest.mark.parametrize(("classes", "notes"), [(10, []), (12, ["The first 10 of 12 classes."])])
+def test_a_picture_says_when_it_leaves_classes_out(monkeypatch, classes, notes):
+    run, given = train((np.eye(classes).repeat(5, 0), np.arange(classes).repeat(5))), []
+    monkeypatch.setattr(drawing, "titled", lambda page, *words: given.extend(words) or page)
+    run.figure("weights")
+    assert given[2:] == notes

@@ -135,6 +135,15 @@ class Classifier(nn.Module):
         """What a user should know about these rows."""
         return self.transforms.notes_on(rows, self.schema)
 
+    def _save_to_state_dict(self, state: Any, prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(state, prefix, keep_vars)
+        state[f"{prefix}temperature"] = torch.tensor(self.temperature or 0, dtype=torch.float64)
+
+    def _load_from_state_dict(self, state: Any, prefix: str, *rest: Any) -> None:
+        if (found := state.pop(f"{prefix}temperature", None)) is not None:  # older ones lack it
+            self.temperature = float(found) or None
+        super()._load_from_state_dict(state, prefix, *rest)
+
     def _blocks(self, x: Any) -> Iterator[Any]:
         rows = x if isinstance(x, Table | Mapped) else read_inputs(x, self._request).x
         size = self._snapshot.block_rows

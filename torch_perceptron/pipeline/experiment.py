@@ -67,7 +67,8 @@ class Experiment:
 
     def _place(self, device: torch.device) -> None:
         dataset, settings = self.dataset, self.options.learning
-        if device == CPU and _is_toy(dataset, settings):
+        self.is_toy = device == CPU and _is_toy(dataset, settings)
+        if self.is_toy:
             settings = replace(settings, backend="torch")
         self.device, self.transforms = device, _transforms_for(dataset, self.options, device)
         self.trainer = Trainer(

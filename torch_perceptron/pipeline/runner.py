@@ -7,6 +7,7 @@ from typing import Any
 
 from ..data.loading import load_dataset
 from ..kernels.devices import choose_device
+from ..kernels.jit import at_most_threads
 from ..settings import Options
 from ..training import distributed
 from ..training.distributed import ALONE
@@ -72,6 +73,8 @@ def execute(
             checkpoint.keep_scaling(saved, dataset)
         audience.progress("Preparing the features and the kernel")
         experiment = Experiment(dataset, options, world)
+        if experiment.is_toy:  # on a busy machine, threads wait for each other at every step
+            stack.enter_context(at_most_threads(1))
         if saved:
             experiment.resume(saved)
         folder = RunFolder(experiment) if options.output.logdir and world.rank == 0 else None

@@ -36,8 +36,8 @@ def save(model: Classifier, path: Path) -> None:
         "temperature": model.temperature,
         "origin": model.origin,
     }
-    # The MLP was trained in float32, so that loses nothing.
-    tensors = {name: t.float() if is_mlp else t for name, t in model.head.state_dict().items()}
+    kind = torch.float32 if is_mlp else torch.float64  # as it was trained
+    tensors = {name: t.to(kind) for name, t in model.head.state_dict().items()}
     for transform in model.transforms:
         tensors |= {_key(name): buffer for name, buffer in transform.named_buffers()}
     tensor_file.write(path / FILE_NAME if path.is_dir() else path, FORMAT, VERSION, about, tensors)

@@ -20,7 +20,6 @@ IN_HISTOGRAMS = 200_000  # values
 
 class Board:
     def __init__(self, folder: Path) -> None:
-        self.name = folder.name
         self.file = (folder / f"events.out.tfevents.{int(time.time())}.0").open("xb", buffering=0)
         self._write(Event(file_version="brain.Event:2"))
 
@@ -70,7 +69,8 @@ class Board:
             metadata=metadata.create_summary_metadata(about),
             tensor=metadata.NULL_TENSOR,
         )
-        self._write(Event(step=step, summary=hparams_pb(table, trial_id=self.name)))
+        # Runs with the same id would share a row. With none, each row is named by its run's path.
+        self._write(Event(step=step, summary=hparams_pb(table, trial_id="")))
 
     def _add(self, step: int, **value: Any) -> None:
         self._write(Event(step=step, summary=Summary(value=[Summary.Value(**value)])))

@@ -46,7 +46,8 @@ class ImageViews(Views):
             tiles = [draw.column(pair, gap=2) for pair in zip(tiles, looks, strict=False)]
             subject = f"Evidence of {subject.lower()}"
         page = draw.wrapped(tiles, max(5, math.isqrt(3 * len(tiles) // 2)))
-        return {"weights": draw.titled(page, f"{subject}, {when}", self.legend)}
+        notes = self.legend, *self.left_out(len(names))
+        return {"weights": draw.titled(page, f"{subject}, {when}", *notes)}
 
     def sketch(self, model: Snapshot) -> dict[str, Image.Image]:
         names, maps = self._maps(model)
@@ -98,9 +99,10 @@ class ImageViews(Views):
         if not self.layer:
             return names, weights.reshape(len(names), *self.shape[:2], -1).sum(3)
         # What each place adds to a class's score on its own images, beyond what it adds on any.
-        if self.class_map.units == 1:
-            names, weights = self.classes, weights * [[-1], [1]]
-        return names, self.layer.in_the_image(weights * self._typical)
+        typical = self._typical
+        if self.class_map.units == 1:  # one's lack is the other's excess, so each shows its excess
+            names, weights, typical = self.classes, weights * [[-1], [1]], typical.clip(0)
+        return names, self.layer.in_the_image(weights * typical)
 
     def _filters(self) -> Image.Image:
         assert self.layer

@@ -63,7 +63,7 @@ class Recorder(Watcher):
         del model
         self._log_epoch_pictures()
         if time.monotonic() > self.glance_is_due and not epoch.stop_reason:
-            self._log_glance(self.film.frames[-1].main)
+            self._log_glance(self.film.frames[-1].main, epoch.loss, self.percents[-1])
 
     def finish(self, run: Run) -> None:
         run.describe = cache(partial(summary.summary, run, self.experiment))
@@ -82,7 +82,8 @@ class Recorder(Watcher):
         for name, draw in run.figures.items():
             (run.folder / f"{name}.png").write_bytes(self._log_image(draw(), step, f"final/{name}"))
         self._log_image(main := run.figure(), step * len(self.experiment.trainer.train) + 1, SLIDER)
-        self._log_glance(main)
+        kept = run.history[run.results["kept_epoch"] - 1]
+        self._log_glance(main, kept.loss, 100 * run.results[list(self.watched)[-1]]["accuracy"])
         run.save_animation(run.folder / "animation.gif")
         if key := "".join(f"{number}  {name}\n" for number, name in run.key.items()):
             (run.folder / "key.txt").write_text(key, "utf-8", "backslashreplace")
@@ -100,11 +101,11 @@ class Recorder(Watcher):
             self._log_frame(frame)
             self._log_histograms(len(self.experiment.trainer.history))
 
-    def _log_glance(self, main: Image.Image) -> None:
+    def _log_glance(self, main: Image.Image, loss: float, percent: float) -> None:
         history, self.glance_is_due = self.experiment.trainer.history, time.monotonic() + 5
-        curves = {f"loss {history[-1].loss:.3g}": [epoch.loss for epoch in history]}
+        curves = {f"loss {loss:.3g}": [epoch.loss for epoch in history]}
         if self.percents:
-            curves[f"{list(self.watched)[-1]} accuracy {self.percents[-1]:.2f}%"] = self.percents
+            curves[f"{list(self.watched)[-1]} accuracy {percent:.2f}%"] = self.percents
         self._log_image(charts.at_a_glance(main, curves), len(history), f"{OVERVIEW}/at_a_glance")
 
     def _log_histograms(self, step: int) -> None:

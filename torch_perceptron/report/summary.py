@@ -10,6 +10,7 @@ from ..data.schema import Kind
 from ..pipeline.classifier import Classifier
 from ..pipeline.experiment import Experiment
 from ..pipeline.results import Run
+from ..training.trainer import Trainer, accuracy
 from ..transforms.chain import name_at
 from ..utils.text import listing, plural, short
 
@@ -67,10 +68,9 @@ def summary(run: Run, experiment: Experiment) -> str:
         lines += strongest(run.model)
     if theorem := results.get("theorem"):
         lines.append(
-            "{mistakes:,} mistakes in all, within the theorem's bound (R/γ)² = {bound:,.1f}: "
-            "the longest row is R = {radius:.4g}, and the margin found is γ = {margin:.4g}".format(
-                **theorem
-            )
+            plural(theorem["mistakes"], "mistake")
+            + " in all, within the theorem's bound (R/γ)² = {bound:,.1f}: the longest row is "
+            "R = {radius:.4g}, and the margin found is γ = {margin:.4g}".format(**theorem)
         )
     if pairs := results.get("pairs"):
         done = [
@@ -86,14 +86,19 @@ def summary(run: Run, experiment: Experiment) -> str:
                 )
             )
     if results["train"]["accuracy"] < 1 and not tested:
-        lines.append(_no_line(results))
+        lines.append(_no_line(results, experiment.trainer))
     return "\n".join(lines)
 
 
-def _no_line(results: dict[str, Any]) -> str:
+def _no_line(results: dict[str, Any], trainer: Trainer) -> str:
     if results["options"]["model"] == "mlp":
         return "Some rows are still wrong; more --epochs may mend that."
-    if results["dataset"] == "xor":
+    if accuracy(trainer.learner.snapshot(averaged=False), trainer.train) == 1:
+        return (
+            "The last weights get every row right, but the model, which is their average, lags.\n"
+            "Give more --epochs, or --no-average."
+        )
+    if results["dataset"] == "xor" and not results["options"]["association"]:
         return (
             "No line was found that separates the classes, and none exists: XOR is not linearly\n"
             "separable, so one unit never converges. Association units cure that: --association"

@@ -34,11 +34,9 @@ class TableViews(Views):
 
     def pictures(self, model: Snapshot, subject: str, when: str) -> dict[str, Image.Image]:
         if self.schema.names_of("text") and self.settings.model != "mlp":
-            return {
-                "weights": draw.titled(
-                    self._words(model), f"{subject}, {when}: the strongest words"
-                )
-            }
+            title = f"{subject}, {when}: the strongest words"
+            notes = self.left_out(MOST_WORD_PANELS)
+            return {"weights": draw.titled(self._words(model), title, *notes)}
         titles, weights = self._with_bias(model)
         shown, width = self._largest(weights), 340 if len(titles) == 1 else 150
         bars = (charts.bars(values[shown], width) for values in weights)
@@ -49,7 +47,8 @@ class TableViews(Views):
             else ""
         )
         page = self._beside_names(shown, panels, 5)
-        pictures = {"weights": draw.titled(page, f"{subject}{scaled}, {when}", self.legend)}
+        notes = self.legend, *self.left_out(len(titles))
+        pictures = {"weights": draw.titled(page, f"{subject}{scaled}, {when}", *notes)}
         if self.has_boundary:
             page = self._plane.chart(
                 self._regions(model), [self._name(0), self._name(1)], self.classes
@@ -75,8 +74,9 @@ class TableViews(Views):
 
     def figures(self, run: Run) -> Figures:
         figures = super().figures(run)
-        figures["updates"] = lambda: draw.titled(
-            charts.curve(run.results["updates"], "updates", (380, 200), 1), "Updates per epoch"
+        name, least = ("loss", 0) if self.settings.model == "mlp" else ("updates", 1)
+        figures["updates"] = lambda: draw.titled(  # in the MLP, every row updates the weights
+            charts.curve(run.results[name], name, (380, 200), least), f"{name.title()} per epoch"
         )
         if self.has_boundary:
             figures["boundary"] = lambda: self.final(run)["boundary"]
@@ -103,14 +103,15 @@ class TableViews(Views):
     def _words(self, model: Snapshot) -> Image.Image:
         """Each class's strongest words."""
         titles, weights = self.by_class(model)
+        signs = [1] * MOST_WORD_PANELS
         if self.class_map.units == 1:
-            titles, weights = self.classes, weights * [[-1], [1]]
+            titles, weights, signs = self.classes, weights[[0, 0]], [-1, 1]
         count, panels = 15 if len(titles) <= 4 else 6, []
-        for title, values in zip(titles[:MOST_WORD_PANELS], weights, strict=False):
-            top = [at for at in largest(values, count) if values[at] > 0] or [0]
+        for title, values, sign in zip(titles, weights, signs, strict=False):
+            top = [at for at in largest(sign * values, count) if sign * values[at] > 0] or [0]
             pair = [
                 charts.names([self._name(at) for at in top], 150),
-                charts.bars(values[top], 110, one_sided=True),
+                charts.bars(values[top], 116, one_sided=True),
             ]
             panels.append(draw.captioned(draw.grid([pair]), title, 15))
         return draw.wrapped(panels, 4)

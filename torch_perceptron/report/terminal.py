@@ -99,7 +99,8 @@ def trace(trainer: Trainer, classes: Sequence[object]) -> list[str]:
         for unit in np.flatnonzero(signs).tolist():
             score = round(scores[0, unit], 10) + 0
             verdict = "wrong" if mistakes[unit] else "close" if errors[unit] else "right"
-            name = f"unit {unit + 1}  " if class_map.units > 1 else ""
+            own = class_map.pairs[unit] if class_map.paired else [unit]
+            name = f"unit {' vs '.join(str(classes[c]) for c in own)}  " if len(signs) > 1 else ""
             last_line[unit] = len(lines)
             lines.append(
                 f"  {name}x = [{_numbers(dense(moment.x)[0] / before.divisor)}]"

@@ -98,6 +98,12 @@ class Views:
             values = (signs @ torch.from_numpy(values)).numpy()
         return self.classes[:MOST_PANELS], values[:MOST_PANELS]
 
+    def left_out(self, shown: int) -> list[str]:
+        """A note, if only some of the classes have a panel."""
+        classes = self.class_map.classes
+        is_cut = classes > 2 and shown < classes and self.settings.model != "mlp"
+        return [f"The first {shown} of {classes:,} classes."] if is_cut else []
+
     @property
     def legend(self) -> str:
         if self.class_map.units == 1:

@@ -14,7 +14,7 @@ from ..kernels import scoring
 from ..kernels.jit import is_worth_compiling
 from ..model import Perceptron
 from ..settings import Activation
-from ..utils.arrays import Array, slices
+from ..utils.arrays import HALF_TYPES, Array, slices
 from .multiclass import ClassMap
 
 SCORES_AT_ONCE = 2**21
@@ -86,5 +86,8 @@ class Snapshot:
 
 
 def parameters_of(head: nn.Module) -> dict[str, np.ndarray]:
-    """On the CPU these are views, so they follow the module."""
-    return {name: values.numpy(force=True) for name, values in head.named_parameters()}
+    """On the CPU these are views, which follow the module, except of half precision."""
+    return {
+        name: (values.double() if values.dtype in HALF_TYPES else values).numpy(force=True)
+        for name, values in head.named_parameters()
+    }

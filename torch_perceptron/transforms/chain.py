@@ -1,6 +1,6 @@
 """What a transform is, and several in a row."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -11,7 +11,7 @@ from ..data.schema import Schema
 from ..data.table import Table
 from ..training.distributed import ALONE, World
 from ..training.loader import Loader
-from ..utils.arrays import CPU, as_rows, dense, is_on_gpu, is_sparse
+from ..utils.arrays import CPU, HALF_TYPES, as_rows, dense, is_on_gpu, is_sparse
 
 Names = list[Sequence[str]]  # of the features, in runs; the numbers come first
 
@@ -42,6 +42,15 @@ class Transform(nn.Module):
         transform = cls()
         transform._buffers.update(tensors)
         return transform
+
+    def _apply(self, change: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """It follows `to`, but not into half precision, where an income's mean would overflow."""
+
+        def unless_to_half(buffer: Tensor) -> Tensor:
+            changed = change(buffer)
+            return buffer.to(changed.device) if changed.dtype in HALF_TYPES else changed
+
+        return super()._apply(unless_to_half, recurse)
 
 
 class OnNumbers(Transform):
