@@ -238,7 +238,7 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
     def predict(self, X: Any) -> np.ndarray:
         """The labels [rows]."""
         model = self._snapshot()
-        if model.class_map.paired:
+        if model.class_map.units == 1:
             return self.classes_[inputs.in_blocks(self, X, model, model.choose)]
         return self.classes_[model.predict(inputs.checked_rows(self, X, reset=False))]
 

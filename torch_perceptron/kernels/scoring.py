@@ -15,6 +15,7 @@ from .rows import as_by_feature, for_kernel, locate, score_row
 from .simd import LANES
 
 AT_ONCE = 2**25  # values; a block may need converting to float64
+IN_CACHE = 2**19  # values
 DIGITS, BASE = 3, 2.0**15  # as three int16 digits, weights keep 44 bits of the unit's largest
 ROWS_TO_REPAY_DIGITS = 32
 MOST_AS_DIGITS = 2**14  # weights for each row: splitting more costs more than it saves
@@ -33,11 +34,15 @@ def scores(x: Array, weight: Array) -> np.ndarray:
             return x.dot(w.T)
     if count > (size := max(1, AT_ONCE // x.shape[1])):
         return np.concatenate([scores(x[part], w) for part in slices(count, size)])
+    if _lies_by_column(x):  # a product reads it as it lies, far sooner than it could be turned
+        return _product(torch.from_dlpack(x), w)
     tensor = as_rows(x)
     as_digits = tensor.dtype == torch.uint8 and w.size <= MOST_AS_DIGITS * count
     many = min(len(w), count) >= UNITS_TO_REPAY_BLAS and not as_digits
-    if not tensor.is_cpu or many or not is_worth_compiling(count * w.size, _scores):
+    if not tensor.is_cpu:
         return (tensor.double() @ as_rows(w).to(tensor.device).T).cpu().numpy()
+    if many or not is_worth_compiling(count * w.size, _scores):
+        return _product(tensor, w)
     rows = tensor.numpy()
     if as_digits and count >= ROWS_TO_REPAY_DIGITS:
         return _on_all_cores(rows, *_as_digits(w, DIGITS))  # int16 products beat float64 ones
@@ -51,12 +56,11 @@ def best_unit(x: Array, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
         blocks = x.detach().split(max(1, AT_ONCE // x.shape[1]))
         return torch.cat([(block.double() @ w.T + b).argmax(1) for block in blocks]).cpu().numpy()
     plenty = x.shape[0] >= ROWS_TO_REPAY_ESTIMATES and not is_sparse(x)
+    plenty &= len(weight) >= UNITS_TO_REPAY_BLAS or not _lies_by_column(x)
     x = as_rows(x) if plenty else x
     if plenty and x.dtype == torch.uint8:
-        digit, worth = _as_digits(np.ascontiguousarray(weight, np.float64), 1)
-        rough = _on_all_cores(x.numpy(), digit, worth)
-        # A score is off by at most half a digit's worth, times the sum of the bytes.
-        error = np.full(len(x), worth.max() / 2 * 255 * x.shape[1])
+        digit, worth, bound = as_rough_digit(weight)
+        rough, error = _on_all_cores(x.numpy(), digit, worth), np.full(len(x), bound)
     elif plenty and len(weight) >= UNITS_TO_REPAY_BLAS:
         x32, w32 = x.float(), as_rows(weight).float()
         rough = estimate(x32, w32).numpy()
@@ -83,8 +87,10 @@ def check_finite(x: Array, source: object, *, allow_nan: bool = False) -> None:
         return
     if is_on_gpu(x):
         suspects = (~x.sum(1, dtype=torch.float32).isfinite()).nonzero()[:, 0].cpu().numpy()
-    else:  # 0 · x is 0 unless x is infinite or NaN, and scoring is the fastest pass over x
-        suspects = np.flatnonzero(scores(x, np.zeros((1, x.shape[1]))))
+    elif isinstance(x, np.ndarray) and np.isfortran(x) and not _not_finite(x.T).any():
+        return
+    else:
+        suspects = np.flatnonzero(_not_finite(x))
     for part in slices(len(suspects), 2**20 // x.shape[1]):
         values = as_rows(x[suspects[part]]).cpu().numpy()
         for row, column in np.argwhere(np.isinf(values) if allow_nan else ~np.isfinite(values))[:1]:
@@ -93,20 +99,29 @@ def check_finite(x: Array, source: object, *, allow_nan: bool = False) -> None:
             raise InputError(f"{source} contains {value} in {where}")
 
 
-@compiled
-def vote(scores: np.ndarray, votes: np.ndarray) -> None:
-    """`ClassMap.decision` for one-vs-one, into `votes` [rows, classes]."""
-    classes = votes.shape[1]
-    for row in range(len(scores)):
-        for own in range(classes):
-            won, total = 0, 0.0
-            for other in range(own):  # here the class is the positive side
-                score = scores[row, other * (2 * classes - other - 3) // 2 + own - 1]
-                won, total = won + (score > 0), total + score
-            first = own * (2 * classes - own - 1) // 2
-            for unit in range(first, first + classes - own - 1):
-                won, total = won + (not scores[row, unit] > 0), total - scores[row, unit]
-            votes[row, own] = won + total / (3 * (abs(total) + 1))
+def as_rough_digit(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """One digit of each weight, its worth, and how far a row of bytes' score can then be off."""
+    digit, worth = _as_digits(np.ascontiguousarray(weight, np.float64), 1)
+    return digit, worth, worth.max() / 2 * 255 * weight.shape[1]
+
+
+def _product(x: Tensor, w: np.ndarray) -> np.ndarray:
+    """By BLAS, which is up to three times as fast with the weights on the left."""
+    out, left = np.empty((len(x), len(w))), as_rows(w)
+    for part in slices(len(x), max(ROWS_TO_REPAY_ESTIMATES, IN_CACHE // max(w.shape))):
+        torch.from_numpy(out[part]).copy_((left @ x[part].double().T).T)
+    return out
+
+
+def _not_finite(x: Array) -> np.ndarray:
+    """For each row. 0 · x is 0 unless x is infinite or NaN, and scoring is the fastest pass."""
+    return scores(x, np.zeros((1, x.shape[1])))[:, 0] != 0
+
+
+def _lies_by_column(x: Array) -> bool:
+    """As a data frame's floats do."""
+    is_float = isinstance(x, np.ndarray) and x.dtype in ("f4", "f8") and x.flags.aligned
+    return is_float and x.itemsize == x.strides[0] < x.strides[1]
 
 
 def _sparse(x: Any, weight: np.ndarray) -> np.ndarray:

@@ -47,7 +47,7 @@ class TableViews(Views):
             else ""
         )
         page = self._beside_names(shown, panels, 5)
-        notes = self.legend, *self.left_out(len(titles))
+        notes = [self.legend, *self.left_out(len(titles))]
         pictures = {"weights": draw.titled(page, f"{subject}{scaled}, {when}", *notes)}
         if self.has_boundary:
             page = self._plane.chart(

@@ -46,6 +46,12 @@ class ClassMap:
             signs[negative, unit], signs[positive, unit] = -1, 1
         return signs
 
+    @cached_property
+    def own_units(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each paired class's units [classes, classes − 1], and its signs in them."""
+        units = np.nonzero(self.signs)[1].reshape(self.classes, -1)
+        return units, np.take_along_axis(self.signs, units, 1)
+
     def decision(self, scores: Tensor) -> Tensor:
         """[rows, classes], highest for the prediction. Pairs vote, and their sums break ties."""
         if not self.paired:
@@ -63,6 +69,5 @@ class ClassMap:
 
     def _duels(self, scores: Tensor) -> tuple[Tensor, Tensor]:
         """The scores of each class's own units [rows, classes, classes − 1], and its signs."""
-        units = np.nonzero(self.signs)[1].reshape(self.classes, -1)
-        signs = torch.from_numpy(np.take_along_axis(self.signs, units, 1))
-        return scores[:, torch.from_numpy(units)], signs.to(scores)
+        units, signs = map(torch.from_numpy, self.own_units)
+        return scores[:, units], signs.to(scores)

@@ -10,8 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..kernels import scoring
-from ..kernels.jit import is_worth_compiling
+from ..kernels import scoring, votes
 from ..model import Perceptron
 from ..settings import Activation
 from ..utils.arrays import HALF_TYPES, Array, slices
@@ -52,11 +51,11 @@ class Snapshot:
             return scores[:, 0]
         if not self.class_map.paired:
             return scores
-        if not is_worth_compiling(10 * scores.size, scoring.vote):
+        if not votes.is_worth_counting(scores):
             return self.class_map.decision(torch.from_numpy(scores)).numpy()
-        votes = np.empty((len(scores), self.class_map.classes))
-        scoring.vote(scores, votes)
-        return votes
+        counted = np.empty((len(scores), self.class_map.classes))
+        votes.vote(scores, counted)
+        return counted
 
     def choose(self, scores: np.ndarray) -> np.ndarray:
         """Each row's class, as an index."""
@@ -73,10 +72,15 @@ class Snapshot:
         return np.concatenate([self._predict(x[at]) for at in slices(x.shape[0], self.block_rows)])
 
     def _predict(self, x: Array) -> np.ndarray:
-        if self.class_map.paired:
+        weight, bias = self.parameters["weight"], self.parameters["bias"] * self.divisor
+        if not self.class_map.paired:
+            return scoring.best_unit(x, weight, bias)
+        if not votes.is_worth_searching(x, weight):
             return self.choose(self.scores(x))
-        weight, bias = self.parameters["weight"], self.parameters["bias"]
-        return scoring.best_unit(x, weight, bias * self.divisor)
+        found = votes.unbeaten(x, weight, bias, *self.class_map.own_units)
+        if len(rest := np.flatnonzero(found < 0)):
+            found[rest] = self.choose(self.scores(x[rest]))
+        return found
 
     def _empty_head(self) -> nn.Module:
         units, features = self.parameters["weight"].shape
