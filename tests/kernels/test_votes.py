@@ -51,3 +51,11 @@ def test_a_gap_in_a_large_frame_is_named(classes, value):
     for call in (model.predict, lambda x: model.fit(x, y)):
         with pytest.raises(InputError, match="row 8001, column 51"):
             call(frame)
+
+
+@pytest.mark.parametrize("classes", [3, 4, 13])
+def test_counting_equals_the_class_map(classes):
+    class_map = ClassMap(classes)
+    scores = np.random.default_rng(classes).integers(-3, 4, (9000, class_map.units)) / 4
+    expected = class_map.decision(torch.tensor(scores)), class_map.logits(torch.tensor(scores))
+    np.testing.assert_array_equal(votes.count(scores, classes), expected)

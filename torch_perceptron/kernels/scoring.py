@@ -106,10 +106,13 @@ def as_rough_digit(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
 
 
 def _product(x: Tensor, w: np.ndarray) -> np.ndarray:
-    """By BLAS, which is up to three times as fast with the weights on the left."""
-    out, left = np.empty((len(x), len(w))), as_rows(w)
+    out, weight = np.empty((len(x), len(w))), as_rows(w)
     for part in slices(len(x), max(ROWS_TO_REPAY_ESTIMATES, IN_CACHE // max(w.shape))):
-        torch.from_numpy(out[part]).copy_((left @ x[part].double().T).T)
+        rows, target = x[part].double(), torch.from_numpy(out[part])
+        if len(w) < x.shape[1]:  # BLAS is then up to three times as fast this way round
+            target.copy_((weight @ rows.T).T)
+        else:
+            torch.mm(rows, weight.T, out=target)
     return out
 
 

@@ -14,23 +14,32 @@ TRIES = 4  # classes for each row
 
 def is_worth_counting(scores: np.ndarray) -> bool:
     """In the kernel. A toy is not, unless this process has compiled for votes already."""
-    return any(is_worth_compiling(10 * scores.size, kernel) for kernel in (vote, _search))
+    return any(is_worth_compiling(10 * scores.size, kernel) for kernel in (_count, _search))
+
+
+def count(scores: np.ndarray, classes: int) -> tuple[np.ndarray, np.ndarray]:
+    """`ClassMap.decision` and `ClassMap.logits`, each [rows, classes]."""
+    votes, logits = np.empty((len(scores), classes)), np.empty((len(scores), classes))
+    parallel_for(
+        lambda at: _count(scores[at], votes[at], logits[at]), len(scores), 10 * scores.size
+    )
+    return votes, logits
 
 
 @compiled
-def vote(scores: np.ndarray, votes: np.ndarray) -> None:
-    """`ClassMap.decision` for one-vs-one, into `votes` [rows, classes]."""
+def _count(scores: np.ndarray, votes: np.ndarray, logits: np.ndarray) -> None:
     classes = votes.shape[1]
     for row in range(len(scores)):
         for own in range(classes):
-            won, total = 0, 0.0
+            won, total, least = 0, 0.0, np.inf
             for other in range(own):  # here the class is the positive side
-                score = scores[row, other * (2 * classes - other - 3) // 2 + own - 1]
-                won, total = won + (score > 0), total + score
+                score = scores[row, np.uint64(other * (2 * classes - other - 3) // 2 + own - 1)]
+                won, total, least = won + (score > 0), total + score, min(least, score)
             first = own * (2 * classes - own - 1) // 2
             for unit in range(first, first + classes - own - 1):
-                won, total = won + (not scores[row, unit] > 0), total - scores[row, unit]
-            votes[row, own] = won + total / (3 * (abs(total) + 1))
+                score = scores[row, np.uint64(unit)]
+                won, total, least = won + (not score > 0), total - score, min(least, -score)
+            votes[row, own], logits[row, own] = won + total / (3 * (abs(total) + 1)), least / 2
 
 
 def is_worth_searching(x: Array, weight: np.ndarray) -> bool:

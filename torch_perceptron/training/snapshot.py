@@ -53,9 +53,7 @@ class Snapshot:
             return scores
         if not votes.is_worth_counting(scores):
             return self.class_map.decision(torch.from_numpy(scores)).numpy()
-        counted = np.empty((len(scores), self.class_map.classes))
-        votes.vote(scores, counted)
-        return counted
+        return votes.count(scores, self.class_map.classes)[0]
 
     def choose(self, scores: np.ndarray) -> np.ndarray:
         """Each row's class, as an index."""
@@ -63,6 +61,8 @@ class Snapshot:
         return (decision > 0).astype(np.int64) if decision.ndim == 1 else decision.argmax(1)
 
     def logits(self, scores: np.ndarray) -> Tensor:
+        if self.class_map.paired and self.class_map.units > 1 and votes.is_worth_counting(scores):
+            return torch.from_numpy(votes.count(scores, self.class_map.classes)[1])
         return self.class_map.logits(torch.from_numpy(scores))
 
     def predict(self, x: Array) -> np.ndarray:
