@@ -130,7 +130,7 @@ class Settings(Group):
     update: Update = "manual"
     """Apply the rule directly, or get the same update from autograd."""
     epochs: int | None = None
-    """Most passes over the data. None: about 10; more on small data, fewer on large."""
+    """Most passes. None: about 10, more on small data and fewer on large; 20 for the MLP."""
     lr: float | None = None
     """Learning rate. None: one that suits the model and the data."""
     batch_size: int | None = None

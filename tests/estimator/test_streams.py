@@ -1,6 +1,7 @@
 """A stream may begin with too few rows to judge their scale on."""
 
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -69,3 +70,30 @@ def test_a_settled_stream_holds_no_rows(late_incomes):
     x, y = sparse.vstack([late_incomes[0]] * 2), np.tile(late_incomes[1], 2)
     for model in (streamed(x, y, 600), streamed(x[:600], y[:600], 600, standardize=False)):
         assert len(pickle.dumps(model)) < x.data.nbytes / 5
+
+
+def test_a_dense_chunk_leaves_a_sparse_stream_sparse(late_incomes):
+    x, y = late_incomes[0][:, :-1], late_incomes[1]
+    models = streamed(x[:50], y[:50], 50), streamed(x[:50], y[:50], 50)
+    models[0].partial_fit(x[50:51], y[50:51])
+    models[1].partial_fit(x[50:51].toarray(), y[50:51])
+    np.testing.assert_array_equal(*(m.partial_fit(x[51:], y[51:]).coef_ for m in models))
+
+
+def test_a_later_rate_does_not_apply_to_earlier_rows(late_incomes):
+    x, y = late_incomes
+    model = streamed(x[:3], y[:3], 3, average=False)
+    before = model.coef_[0, :-1]
+    model.set_params(eta0=1e-15).partial_fit(x[3:9], y[3:9])
+    np.testing.assert_allclose(model.coef_[0, :-1], before, atol=1e-9)
+
+
+def test_a_large_second_chunk_is_not_copied(sample):
+    x, y = np.tile(sample[0][::10], (100, 1)), np.tile(sample[1][::10] % 2, 100)
+    streamed(x, y, len(y))
+    model = streamed(x[:8], y[:8], 8)
+    tracemalloc.start()
+    model.partial_fit(x, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < x.nbytes / 2

@@ -182,15 +182,18 @@ def test_a_state_dict_carries_the_temperature():
     x, y = rows.stored(), rows.labels
     source, target = (torch.nn.Sequential(train((x[::k], y[::k])).model) for k in (1, 3))
     state, own = source.state_dict(), target[0].temperature
-    target.load_state_dict({name: t for name, t in state.items() if name != "0.temperature"})
+    target.load_state_dict({name: t for name, t in state.items() if name != "0.calibration"})
     assert target[0].temperature == own != source[0].temperature
     target.load_state_dict(state)
     np.testing.assert_array_equal(target[0].predict_proba(x), source[0].predict_proba(x))
+    rows = (torch.tensor(x),)
+    assert torch.equal(torch.func.functional_call(target, state, rows), source(*rows))
+    torch.export.export(target, rows).module().load_state_dict(state)
 
 
-@pytest.mark.parametrize("half", [torch.float16, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("half", [torch.float16, torch.bfloat16, torch.float32], ids=str)
 @pytest.mark.parametrize("options", [{}, {"model": "mlp"}, {"association": True}], ids=str)
-def test_half_precision_keeps_the_answers(tmp_path, half, options):
+def test_less_precision_keeps_the_answers(tmp_path, half, options):
     rows = dataset("iris").train
     x = 1e5 + rows.stored().astype(float)
     model = train((x, rows.labels), epochs=20, **options).model

@@ -26,7 +26,9 @@ def test_a_falling_loss_does_not():
     assert PerceptronClassifier().fit(mixed, x.sum(1) > 0).n_iter_ == 10
 
 
-@pytest.mark.parametrize("options", [{"average": False}, {"penalty": "l1"}, {}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{"average": False}, {"shuffle": False}, {"penalty": "l1"}, {}], ids=str
+)
 def test_what_needs_every_epoch_gets_them(noisy, options):
     x, y = noisy
     labels = y if options else y * (np.arange(len(y)) < 2000)  # a rare class
@@ -35,6 +37,6 @@ def test_what_needs_every_epoch_gets_them(noisy, options):
 
 def test_such_a_run_can_be_extended(noisy, tmp_path):
     first = train(noisy, logdir=tmp_path)
-    assert "stalled, with no gain for 1 epoch (" in first.summary and len(first.history) < 6
+    assert "stalled, as the loss is level" in first.summary and len(first.history) < 6
     runs = train(noisy, resume=first.folder, epochs=6), train(noisy, epochs=6)
     assert_equal(*(run.model.state_dict() for run in runs))

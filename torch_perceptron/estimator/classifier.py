@@ -24,7 +24,8 @@ from ..training.trainer import Epoch, Trainer
 from ..utils.arrays import CPU, Array, is_on_gpu, is_sparse
 from ..utils.errors import InputError, SettingError
 from . import inputs, parameters
-from .scaler import Scaler, if_unsettled, joined, new_scaler, same_scale
+from .opening import Opening
+from .scaler import Scaler, new_scaler
 
 
 @dataclass
@@ -37,7 +38,7 @@ class Progress:
     fixed: dict[str, Any]  # defaults that must not drift with later rows
     rows_seen: int
     reported: tuple[np.ndarray, np.ndarray]  # `coef_` and `intercept_`, which the user may change
-    first_rows: Loader | None = None  # of a stream, until they are enough to settle its scale
+    opening: Opening | None = None
 
 
 class PerceptronClassifier(ClassifierMixin, BaseEstimator):
@@ -216,13 +217,12 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
         if rows.sample_weight is not None and not rows.sample_weight.any():
             self.classes_ = known  # there is nothing else to learn from these rows
             return self
-        so_far, goes_on = None if resuming else rows, resuming
-        if resuming and (first := self._progress.first_rows) and self._is_as_left():
-            so_far = joined(first, rows)
-            goes_on = same_scale(new_scaler(self, so_far), self._progress.scaler)
-            rows = rows if goes_on else so_far  # on another scale, they are all learnt again
-        history = self._train(rows, known, goes_on, stream=True)
-        self._progress.first_rows = so_far and if_unsettled(self, self._progress.scaler, so_far)
+        so_far, anew = (None, False) if resuming else (rows, True)
+        if resuming and self._progress.opening and self._is_as_left():
+            so_far, anew = self._progress.opening.go_on(self, self._progress.scaler, rows)
+        history = self._train(so_far if so_far and anew else rows, known, not anew, stream=True)
+        if so_far:
+            self._progress.opening = Opening.if_unsettled(self, self._progress.scaler, so_far)
         if not resuming:
             self.history_ = []
         self.history_ += history

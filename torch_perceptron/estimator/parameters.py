@@ -27,10 +27,17 @@ SAME_NAME = (
 )
 
 
+def learning_values(estimator: Any) -> dict[str, Any]:
+    """The parameters that are settings, by the settings' names. The seed may be a generator."""
+    values = {name: getattr(estimator, name) for name in SAME_NAME.split()}
+    return values | {
+        name: getattr(estimator, own) for name, own in RENAMED.items() if name != "seed"
+    }
+
+
 def as_settings(estimator: Any, fixed: dict[str, Any], stream: bool) -> Settings:
     """`fixed` settings stand in for those that the estimator leaves open."""
-    values: dict[str, Any] = {name: getattr(estimator, name) for name in SAME_NAME.split()}
-    values |= {name: getattr(estimator, ours) for name, ours in RENAMED.items()}
+    values = learning_values(estimator) | {"seed": estimator.random_state}
     values |= {name: value for name, value in fixed.items() if values[name] is None}
     if not isinstance(estimator.random_state, Integral):
         # None draws fresh entropy, which leaves NumPy's global generator alone.

@@ -8,7 +8,7 @@ import numpy as np
 from ..training.distributed import ALONE, World
 from ..training.loader import Loader
 from ..transforms import Chain, ScaleDown, Standardize
-from ..transforms.standardize import JUDGED_ROWS, is_faint, small_entry
+from ..transforms.standardize import is_faint, small_entry
 from ..utils.arrays import dense, is_thin
 from ..utils.errors import SettingError
 
@@ -36,40 +36,11 @@ class Scaler(Chain):
 
 
 def new_scaler(estimator: Any, rows: Loader) -> Scaler | None:
-    if not _may_scale(estimator) or (
-        estimator.standardize in (None, "auto") and _like_pixels(rows)
-    ):
+    if not may_scale(estimator) or (estimator.standardize in (None, "auto") and _like_pixels(rows)):
         return None
     centred = bool(estimator.fit_intercept)
     layer = ScaleDown.if_needed(rows) if is_thin(rows.x) else Standardize(centred=centred)
     return Scaler(layer) if layer else None
-
-
-def if_unsettled(estimator: Any, scaler: Scaler | None, rows: Loader) -> Loader | None:
-    """A copy of a stream's rows so far, if they are too few to have settled its scale."""
-    follows_the_rows = scaler and not isinstance(scaler[0], ScaleDown)
-    enough = JUDGED_ROWS if rows.sparse else JUDGED_BYTE_ROWS
-    if follows_the_rows or len(rows) >= enough or not _may_scale(estimator):
-        return None
-    x = rows.take(slice(None))
-    x = x.copy() if rows.sparse else x.numpy(force=True).copy()
-    return Loader(x, rows.labels, sample_weight=rows.sample_weight)
-
-
-def joined(first: Loader, rows: Loader) -> Loader:
-    """The `first` rows and then these, in the form of these."""
-    from scipy import sparse
-
-    x = rows.take(slice(None))
-    if rows.sparse:
-        x = sparse.vstack([sparse.csr_array(first.x), x], "csr")
-    else:
-        x = np.concatenate([np.asarray(dense(first.x)), x.numpy(force=True)])
-    weights = [
-        np.ones(len(r)) if r.sample_weight is None else r.sample_weight for r in (first, rows)
-    ]
-    weight = None if first.sample_weight is rows.sample_weight else np.concatenate(weights)
-    return replace(rows, x=x, labels=np.append(first.labels, rows.labels), sample_weight=weight)
 
 
 def same_scale(one: Scaler | None, other: Scaler | None) -> bool:
@@ -83,7 +54,7 @@ def _moments(scaler: Scaler | None) -> tuple[np.ndarray, np.ndarray]:
     return layer.mean.numpy(force=True), layer.std.numpy(force=True)
 
 
-def _may_scale(estimator: Any) -> bool:
+def may_scale(estimator: Any) -> bool:
     wanted = estimator.standardize
     if wanted not in (None, "auto", True, False):
         raise SettingError("standardize", f"must be None, True or False, not {wanted!r}")

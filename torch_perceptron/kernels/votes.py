@@ -8,20 +8,21 @@ from .rows import score_row
 from .scoring import IN_CACHE, ROWS_TO_REPAY_ESTIMATES, as_rough_digit
 from .simd import LANES
 
+DUEL = 10  # counting one costs as much as this many multiplications
 FEWEST_UNITS = 6
 TRIES = 4  # classes for each row
 
 
 def is_worth_counting(scores: np.ndarray) -> bool:
     """In the kernel. A toy is not, unless this process has compiled for votes already."""
-    return any(is_worth_compiling(10 * scores.size, kernel) for kernel in (_count, _search))
+    return any(is_worth_compiling(DUEL * scores.size, kernel) for kernel in (_count, _search))
 
 
 def count(scores: np.ndarray, classes: int) -> tuple[np.ndarray, np.ndarray]:
     """`ClassMap.decision` and `ClassMap.logits`, each [rows, classes]."""
     votes, logits = np.empty((len(scores), classes)), np.empty((len(scores), classes))
     parallel_for(
-        lambda at: _count(scores[at], votes[at], logits[at]), len(scores), 10 * scores.size
+        lambda at: _count(scores[at], votes[at], logits[at]), len(scores), DUEL * scores.size
     )
     return votes, logits
 

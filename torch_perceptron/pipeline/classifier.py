@@ -54,6 +54,7 @@ class Classifier(nn.Module):
         self._snapshot = replace(head, parameters={})
         self.temperature: float | None = None
         self.origin: dict[str, Any] = {}  # how to find the rows that it was tested on
+        self._store_temperature()
 
     def forward(self, x: Tensor) -> Tensor:
         """Each unit's score [rows, units], for rows [rows, features] in the data's own units."""
@@ -135,14 +136,21 @@ class Classifier(nn.Module):
         """What a user should know about these rows."""
         return self.transforms.notes_on(rows, self.schema)
 
-    def _save_to_state_dict(self, state: Any, prefix: str, keep_vars: bool) -> None:
-        super()._save_to_state_dict(state, prefix, keep_vars)
-        state[f"{prefix}temperature"] = torch.tensor(self.temperature or 0, dtype=torch.float64)
+    def _save_to_state_dict(self, *arguments: Any) -> None:
+        self._store_temperature()
+        super()._save_to_state_dict(*arguments)
 
     def _load_from_state_dict(self, state: Any, prefix: str, *rest: Any) -> None:
-        if (found := state.pop(f"{prefix}temperature", None)) is not None:  # older ones lack it
-            self.temperature = float(found) or None
+        state.setdefault(f"{prefix}calibration", self._store_temperature())  # older ones lack it
         super()._load_from_state_dict(state, prefix, *rest)
+        self.temperature = float(self.get_buffer("calibration")) or None
+
+    def _store_temperature(self) -> Tensor:
+        """In a buffer, for `state_dict`. Tracing needs `temperature` to be a plain number."""
+        kind = torch.promote_types(next(self.head.parameters()).dtype, torch.float32)
+        stored = torch.tensor(self.temperature or 0, dtype=kind, device=self.device)
+        self.register_buffer("calibration", stored)
+        return stored
 
     def _blocks(self, x: Any) -> Iterator[Any]:
         rows = x if isinstance(x, Table | Mapped) else read_inputs(x, self._request).x

@@ -42,6 +42,7 @@ class Recorder(Watcher):
         self.board, self.film = Board(folder.path), Film(self.views)
         parts = {"train": experiment.trainer.train, "test": self.views.tested and experiment.test}
         self.watched = {part: rows.sample(WATCHED_ROWS) for part, rows in parts.items() if rows}
+        self.featured = list(self.watched)[-1]  # the part whose accuracy the first screen shows
         self.percents, self.glance_is_due = list[float](), time.monotonic() + 1
         self.board.text("command", command, 0)
         self._log_histograms(len(experiment.trainer.history))
@@ -59,7 +60,7 @@ class Recorder(Watcher):
         curves |= {"loss/train": epoch.loss, "updates/train": epoch.updates}
         for tag, value in curves.items():
             self.board.scalar(tag, value, step)
-        self.percents.append(100 * curves[f"accuracy/{list(self.watched)[-1]}"])
+        self.percents.append(100 * curves[f"accuracy/{self.featured}"])
         del model
         self._log_epoch_pictures()
         if time.monotonic() > self.glance_is_due and not epoch.stop_reason:
@@ -83,7 +84,7 @@ class Recorder(Watcher):
             (run.folder / f"{name}.png").write_bytes(self._log_image(draw(), step, f"final/{name}"))
         self._log_image(main := run.figure(), step * len(self.experiment.trainer.train) + 1, SLIDER)
         kept = run.history[run.results["kept_epoch"] - 1]
-        self._log_glance(main, kept.loss, 100 * run.results[list(self.watched)[-1]]["accuracy"])
+        self._log_glance(main, kept.loss, 100 * run.results[self.featured]["accuracy"])
         run.save_animation(run.folder / "animation.gif")
         if key := "".join(f"{number}  {name}\n" for number, name in run.key.items()):
             (run.folder / "key.txt").write_text(key, "utf-8", "backslashreplace")
@@ -105,7 +106,7 @@ class Recorder(Watcher):
         history, self.glance_is_due = self.experiment.trainer.history, time.monotonic() + 5
         curves = {f"loss {loss:.3g}": [epoch.loss for epoch in history]}
         if self.percents:
-            curves[f"{list(self.watched)[-1]} accuracy {percent:.2f}%"] = self.percents
+            curves[f"{self.featured} accuracy {percent:.2f}%"] = self.percents
         self._log_image(charts.at_a_glance(main, curves), len(history), f"{OVERVIEW}/at_a_glance")
 
     def _log_histograms(self, step: int) -> None:

@@ -41,10 +41,13 @@ def describe_data(dataset: Dataset) -> str:
 def summary(run: Run, experiment: Experiment) -> str:
     results, truth_table = run.results, experiment.dataset.truth_table
     options, epochs = results["options"], len(results["updates"])
+    patience = experiment.trainer.patience
     why = {
         "converged": "converged, with a whole pass and no update",
         "loss-threshold": f"the loss reached the threshold of {options['loss_threshold']}",
-        "stalled": f"stalled, with no gain for {plural(experiment.trainer.patience or 1, 'epoch')}",
+        "stalled": f"stalled, with no gain for {plural(patience, 'epoch')}"
+        if patience
+        else "stalled, as the loss is level",
         "epochs": "reached the limit on epochs",
         "interrupted": "interrupted",
     }[results["stop_reason"]]

@@ -147,7 +147,8 @@ def epochs_to_settle(given: Settings, facts: Facts) -> int | None:
     """On many rows the average settles early. From this epoch on, a level loss ends the run."""
     has_an_end = given.epochs or given.patience or given.loss_threshold is not None
     plain = given.model == "perceptron" and not (given.association or given.penalty)
-    if has_an_end or not (plain and given.average) or 10 * facts.count <= SETTLING_ROWS:
+    too_few = usual_epochs(facts.count) * facts.count <= SETTLING_ROWS
+    if has_an_end or too_few or not (plain and given.average and given.shuffle):
         return None
     counts = torch.from_numpy(np.bincount(facts.rows.labels, minlength=facts.classes))
     rarest = max(1, int(facts.world.sum(counts).min()))

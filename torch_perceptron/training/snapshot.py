@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from ..kernels import scoring, votes
 from ..model import Perceptron
 from ..settings import Activation
-from ..utils.arrays import HALF_TYPES, Array, slices
+from ..utils.arrays import Array, slices
 from .multiclass import ClassMap
 
 SCORES_AT_ONCE = 2**21
@@ -92,6 +92,6 @@ class Snapshot:
 def parameters_of(head: nn.Module) -> dict[str, np.ndarray]:
     """On the CPU these are views, which follow the module, except of half precision."""
     return {
-        name: (values.double() if values.dtype in HALF_TYPES else values).numpy(force=True)
+        name: (values.double() if values.itemsize < 4 else values).numpy(force=True)
         for name, values in head.named_parameters()
     }

@@ -11,7 +11,7 @@ from ..data.schema import Schema
 from ..data.table import Table
 from ..training.distributed import ALONE, World
 from ..training.loader import Loader
-from ..utils.arrays import CPU, HALF_TYPES, as_rows, dense, is_on_gpu, is_sparse
+from ..utils.arrays import CPU, as_rows, dense, is_on_gpu, is_sparse
 
 Names = list[Sequence[str]]  # of the features, in runs; the numbers come first
 
@@ -44,13 +44,14 @@ class Transform(nn.Module):
         return transform
 
     def _apply(self, change: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        """It follows `to`, but not into half precision, where an income's mean would overflow."""
+        """It follows `to`, but no lower than float32: a mean income would overflow float16."""
 
-        def unless_to_half(buffer: Tensor) -> Tensor:
+        def not_to_half(buffer: Tensor) -> Tensor:
             changed = change(buffer)
-            return buffer.to(changed.device) if changed.dtype in HALF_TYPES else changed
+            is_half = changed.dtype in (torch.float16, torch.bfloat16)
+            return buffer.float().to(changed.device) if is_half else changed
 
-        return super()._apply(unless_to_half, recurse)
+        return super()._apply(not_to_half, recurse)
 
 
 class OnNumbers(Transform):

@@ -84,9 +84,8 @@ class Radial(Transform):
         self.size = torch.cat(sizes)
 
     def forward(self, x: Any) -> Tensor:
-        return (
-            torch.cat(self._parts(dense(x).double()), 1).sub_(self.offset).div_(self.size).float()
-        )
+        parts = self._parts(dense(x).to(self.offset.dtype))
+        return torch.cat(parts, 1).sub_(self.offset).div_(self.size).float()
 
     def names(self, before: Names, schema: Schema) -> Names:
         columns = self.ramp_columns.tolist()

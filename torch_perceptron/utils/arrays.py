@@ -12,7 +12,6 @@ from . import limits
 from .errors import InputError
 
 KERNEL_TYPES = (torch.uint8, torch.float32, torch.float64)
-HALF_TYPES = (torch.float16, torch.bfloat16)
 CPU = torch.device("cpu")
 MOST_PINNED = 2**27  # bytes
 GPU_BLOCK = 2**24  # values
