@@ -25,21 +25,20 @@ class Opening:
             return None
         x = rows.take(slice(None))
         x = x.copy() if rows.sparse else x.numpy(force=True).copy()
-        return cls(Loader(x, rows.labels, None, rows.sample_weight), learning_values(estimator))
+        return cls(Loader(x, rows.labels, None, rows.sample_weight), _parameters(estimator))
 
     def go_on(
         self, estimator: Any, scaler: Scaler | None, rows: Loader
     ) -> tuple[Loader | None, bool]:
         """The rows so far, if they can be joined; and whether to learn them all anew."""
         alike = rows.sparse if self.rows.sparse else rows.of_bytes
-        if not alike or learning_values(estimator) != self.parameters:
+        if not alike or _parameters(estimator) != self.parameters:
             return None, False
         some = self._before(rows.subset(sample(len(rows), _enough(rows))))
         if same_scale(new_scaler(estimator, some), scaler):
             return some, False
-        return rows if rows.streamed else self._before(
-            rows
-        ), True  # a file may be too large to join
+        # A mapped file may be too large to join, and outweighs the first rows anyway.
+        return rows if rows.streamed else self._before(rows), True
 
     def _before(self, rows: Loader) -> Loader:
         first, x = self.rows, rows.take(slice(None))
@@ -54,6 +53,10 @@ class Opening:
             weight = np.append(_weights(first), _weights(rows))
         labels = np.append(first.labels, rows.labels)
         return replace(rows, x=x, labels=labels, rows=None, sample_weight=weight)
+
+
+def _parameters(estimator: Any) -> dict[str, Any]:
+    return learning_values(estimator) | {"standardize": estimator.standardize}
 
 
 def _weights(rows: Loader) -> np.ndarray:
