@@ -50,17 +50,13 @@ class Opening:
             x = np.concatenate([first.x, x.numpy(force=True)])
         weight = None
         if first.sample_weight is not None or rows.sample_weight is not None:
-            weight = np.append(_weights(first), _weights(rows))
+            weight = np.append(first.row_weights, rows.row_weights)
         labels = np.append(first.labels, rows.labels)
         return replace(rows, x=x, labels=labels, rows=None, sample_weight=weight)
 
 
 def _parameters(estimator: Any) -> dict[str, Any]:
     return learning_values(estimator) | {"standardize": estimator.standardize}
-
-
-def _weights(rows: Loader) -> np.ndarray:
-    return np.ones(len(rows)) if rows.sample_weight is None else rows.sample_weight
 
 
 def _enough(rows: Loader) -> int:

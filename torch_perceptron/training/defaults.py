@@ -150,9 +150,13 @@ def epochs_to_settle(given: Settings, facts: Facts) -> int | None:
     too_few = usual_epochs(facts.count) * facts.count <= SETTLING_ROWS
     if has_an_end or too_few or not (plain and given.average and given.shuffle):
         return None
-    counts = torch.from_numpy(np.bincount(facts.rows.labels, minlength=facts.classes))
-    rarest = max(1, int(facts.world.sum(counts).min()))
+    rarest = max(1, int(class_counts(facts.rows, facts.classes, facts.world).min()))
     return math.ceil(max(2, SETTLING_ROWS / facts.count, SETTLING_CLASS_ROWS / rarest))
+
+
+def class_counts(rows: Loader, classes: int, world: World) -> np.ndarray:
+    """Each class's rows, over all ranks."""
+    return world.sum(torch.from_numpy(np.bincount(rows.labels, minlength=classes))).numpy()
 
 
 def usual_epochs(rows: int) -> int:

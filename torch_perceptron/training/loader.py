@@ -80,6 +80,11 @@ class Loader:
         return self.x.take(rows, 0) if is_contiguous(self.x) else self.x[rows]
 
     @property
+    def row_weights(self) -> np.ndarray:
+        """`sample_weight`, or ones if there is none."""
+        return np.ones(len(self)) if self.sample_weight is None else self.sample_weight
+
+    @property
     def features(self) -> int:
         return (self._first if self.transforms else self.x).shape[1]
 

@@ -251,14 +251,13 @@ class Trainer:
 
 
 def _balanced(rows: Loader, classes: int, world: World) -> Loader:
-    counts = world.sum(torch.from_numpy(np.bincount(rows.labels, minlength=classes))).numpy()
+    counts = defaults.class_counts(rows, classes, world)
     weights = (counts.sum() / (classes * counts.clip(1)))[rows.labels]
-    given = 1.0 if rows.sample_weight is None else rows.sample_weight
-    return replace(rows, sample_weight=weights * given)
+    return replace(rows, sample_weight=weights * rows.row_weights)
 
 
 def accuracy(model: Snapshot, rows: Loader, world: World = ALONE) -> float:
     right = np.concatenate([model.predict(x) == y for x, y in rows.blocks(model.block_rows)])
-    weights = np.ones(len(rows)) if rows.sample_weight is None else rows.sample_weight
+    weights = rows.row_weights
     correct, total = world.sum(torch.tensor([weights[right].sum(), weights.sum()])).tolist()
     return correct / total
