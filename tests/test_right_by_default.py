@@ -97,6 +97,7 @@ def test_a_renamed_pixel_column_is_named(sample):
         ("id", np.arange(300.0), 0),
         ("n", np.arange(300), 1),
         ("countdown", np.arange(300)[::-1], 2),
+        ("ticket", np.sort(np.random.default_rng(0).integers(10**6, size=300)), 0),
     ],
 )
 def test_a_number_that_follows_the_rows_is_left_out(tmp_path, random, name, values, place):
@@ -105,6 +106,17 @@ def test_a_number_that_follows_the_rows_is_left_out(tmp_path, random, name, valu
     frame.assign(label=np.arange(300) // 150).to_csv(tmp_path / "sorted.csv", index=False)
     run = train(tmp_path / "sorted.csv")
     assert f"{name} (identifier)" in run.results["notes"][1] and accuracy_of(run) < 0.7
+
+
+@pytest.mark.parametrize("rows, rising", [(30, True), (2000, False)])
+def test_a_table_sorted_by_a_measurement_keeps_it(random, rows, rising):
+    income = random.integers(20_000, 90_000, rows)
+    frame = pd.DataFrame({"income": income, "other": random.random(rows)})
+    frame["label"] = income + random.normal(0, 12_000, rows) > 55_000
+    frame = frame.sort_values("income", ascending=rising)
+    frame["created"] = 1_700_000_000 + np.cumsum(random.integers(1, 900, rows))
+    frame["n"] = np.arange(rows)
+    assert train(frame).model.schema.columns == ("income", "other")
 
 
 def test_a_measurement_named_no_is_a_feature(random):

@@ -105,6 +105,23 @@ def _identifies(cells: Cells, column: int) -> bool:
     return bool(in_order or shuffled_counter or named_so)
 
 
+def is_sort_key(cells: Cells, column: int, labels: np.ndarray) -> bool:
+    """Is this seeming identifier a measurement, by which the table was sorted?
+
+    Where the rows are sorted by class as well, the two cannot be told apart.
+    """
+    name, values = cells.header.names and cells.header.names[column], _whole_numbers(cells, column)
+    named_so = not name or SURE_IDENTIFIER.fullmatch(name) or MAYBE_IDENTIFIER.fullmatch(name)
+    if named_so or values is None:
+        return False
+    counts_rows = (np.abs(np.diff(values)) == 1).mean() > 0.8 or np.ptp(values) + 1 == len(values)
+    like_timestamps = np.ptp(values) < 0.1 * np.abs(values).max()
+    shares = np.unique(labels, return_counts=True)[1] / len(labels)
+    changes, if_shuffled = np.count_nonzero(np.diff(labels)), len(labels) * (1 - shares @ shares)
+    sorted_by_class = changes < max(len(shares), if_shuffled / 10)
+    return not (counts_rows or like_timestamps or sorted_by_class)
+
+
 def _whole_numbers(cells: Cells, column: int) -> np.ndarray | None:
     if cells.has_words(column) or not all(
         re.fullmatch(r"-?\d+([.,]0*)?", c) for c in cells.sample(column)
