@@ -118,7 +118,8 @@ class Settings(Group):
     """What turns a score into an output."""
     init: Start | None = None
     """Initial weights: zero, uniform in [0, 1), normal with deviation 0.01, or Fisher's
-    discriminant. None: zero, or the discriminant for embeddings in many classes."""
+    discriminant. None: zero, or the discriminant for collinear features and for embeddings in
+    many classes."""
     weights: tuple[float, ...] | None = None
     """Initial weights by hand: one per feature, then the bias if it is not 0."""
     bias: On = True

@@ -1,6 +1,7 @@
-"""Fisher's discriminant as the joint rule's start: its values, and when it is the default."""
+"""Fisher's discriminant as the rule's start: its values, and when it is the default."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from scipy import sparse
@@ -74,7 +75,7 @@ def start_of(x, y=Y, **options):
     return Trainer(Settings(**options), Loader(x, y), y.max() + 1).settings.init
 
 
-def test_it_is_the_default_only_for_embeddings_in_many_classes():
+def test_it_is_the_default_for_embeddings_in_many_classes():
     assert start_of(X) == "lda"
     assert start_of(X, Y % 30, multiclass="joint") == "zeros"
     assert start_of(X[:, :8]) == "zeros"  # many rows for each weight
@@ -101,6 +102,45 @@ def test_options_that_ask_for_the_plain_rule_get_it(options):
     assert start_of(X, **options) == "zeros"
 
 
+def sensors(rows, classes=2, seed=0):
+    """Twelve readings drift together, and the class is in the difference of two."""
+    random = np.random.default_rng(seed)
+    x = 100 + 5 * random.normal(size=(rows, 1)) + 0.1 * random.normal(size=(rows, 12))
+    difference = x[:, 0] - x[:, 1]
+    return x, np.digitize(difference, np.quantile(difference, np.arange(1, classes) / classes))
+
+
+@pytest.mark.parametrize("classes", [2, 3, 5])
+@pytest.mark.parametrize("scale", [1e-12, 1e6])
+def test_collinear_features_are_learnt_by_default(classes, scale):
+    (x, y), (unseen, truth) = sensors(1000, classes), sensors(2000, classes, seed=1)
+    default, plain = (
+        PerceptronClassifier(init=init).fit(scale * x, y).score(scale * unseen, truth)
+        for init in (None, "zeros")
+    )
+    assert default > 0.85 and plain < 0.75
+
+
+@pytest.mark.parametrize("categories", [3, 90])  # dense, and sparse
+def test_collinear_columns_beside_categories(categories):
+    x, y = sensors(3000)
+    frame = pd.DataFrame(x).add_prefix("s").assign(site=[f"k{k % categories}" for k in range(3000)])
+    run = train((frame[:2000], y[:2000]))
+    probabilities = run.model.predict_proba(frame[2000:])
+    accuracy = np.mean(probabilities.argmax(1) == y[2000:])
+    assert accuracy > 0.9 and abs(probabilities.max(1).mean() - accuracy) < 0.06
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_features_that_hide_nothing_start_from_zero(seed):
+    x, random = sensors(600, seed=seed)[0], np.random.default_rng(seed + 9)
+    x, wide = x - 100, random.normal(size=(600, 200))
+    assert start_of(x, (x.mean(1) > 0).astype(int)) == "zeros"
+    assert start_of(x, random.integers(4, size=600)) == "zeros"
+    assert start_of(wide, (wide.sum(1) > 0).astype(int)) == "zeros"
+    assert start_of(np.full_like(x, 0.5), random.integers(2, size=600)) == "zeros"
+
+
 def test_a_stream_starts_from_zero():
     streams = (PerceptronClassifier(init=init) for init in (None, "zeros"))
     assert_equal(*(model.partial_fit(X, Y, classes=range(40)).coef_ for model in streams))
@@ -108,9 +148,9 @@ def test_a_stream_starts_from_zero():
 
 def test_what_it_cannot_start_is_refused():
     for x, y, options, lack in (
-        (sparse.csr_array(X * (np.quantile(X, 0.8) < X)), Y, {}, "dense rows"),
+        (sparse.csr_array(np.tile(X * (np.quantile(X, 0.8) < X), 9)), Y, {}, "dense rows"),
         (X, Y, {"multiclass": "ovr"}, "the joint rule"),
-        (X, Y % 2, {}, "three classes"),
+        (X, Y % 2, {"activation": "sigmoid"}, "step units"),
     ):
         with pytest.raises(InputError, match=f"lda needs {lack}"):
             PerceptronClassifier(init="lda", **options).fit(x, y)

@@ -13,6 +13,7 @@ import torch
 
 from ..settings import RANDOM_INITS, Scheme, Settings
 from ..utils.errors import SettingError
+from . import collinearity
 from .distributed import World
 from .loader import Loader
 
@@ -24,6 +25,7 @@ ASSOCIATION_EPOCHS = 30
 ASSOCIATION_MARGIN = 0.3  # margins are counted in what one update adds to a typical row's score
 RADIAL_MARGIN = 0.5
 MOST_LDA_FEATURES, MOST_KURTOSIS = 2048, 30
+MOST_COLLINEAR_FEATURES = 256  # looking at more would take longer than learning
 UPDATES_PER_NAT = 1.5  # how firmly the rule holds to the discriminant that it starts from
 LEAST_MARGIN, MOST_MARGIN = 2.0, 16.0
 SETTLING_ROWS, SETTLING_CLASS_ROWS = 1_000_000, 20_000  # shown in all, and of the rarest class
@@ -50,8 +52,12 @@ class Facts:
         return self.divisor != 1
 
     @cached_property
+    def _sampled(self) -> Loader:
+        return self.rows.sample(1000)
+
+    @cached_property
     def _sample(self) -> Any:
-        x = self.rows.sample(1000).resident.x
+        x = self._sampled.resident.x
         if not self.rows.sparse:
             return x.numpy(force=True).astype(np.float64)  # too small to repay torch's threads
         x = x.astype(np.float64)
@@ -85,9 +91,28 @@ class Facts:
         squares = (values - values.mean(0)).square_()
         kurtosis = (squares.square().mean(0) / squares.mean(0).square()).nan_to_num(math.inf)
         varied = 2 * len(values.sum(1).unique()) > len(values)  # copies have no spread to measure
-        fractional = (values != values.round()).any()  # whole numbers keep their exactness
-        fits = kurtosis.median() < MOST_KURTOSIS and varied and fractional
-        return self.world.total(int(fits)) == self.world.size
+        return self._on_all_ranks(kurtosis.median() < MOST_KURTOSIS and varied and self._fractional)
+
+    @cached_property
+    def collinear(self) -> bool:
+        """Do features that nearly agree hide the classes from the rule?"""
+        if not 2 <= self.rows.features <= min(MOST_COLLINEAR_FEATURES, self.count // 3):
+            return False
+        x = torch.from_numpy(self._sample.toarray() if self.rows.sparse else self._sample)
+        labels, shown = (
+            torch.from_numpy(self._sampled.labels),
+            usual_epochs(self.count) * self.count,
+        )
+        return self._on_all_ranks(self._fractional and collinearity.hides_classes(x, labels, shown))
+
+    @property
+    def _fractional(self) -> bool:
+        """Whole numbers start from zero, and so keep their exactness."""
+        values = self._sample.data if self.rows.sparse else self._sample
+        return bool((values != values.round()).any())
+
+    def _on_all_ranks(self, fact: Any) -> bool:
+        return self.world.total(int(fact)) == self.world.size
 
 
 def fill(settings: Settings, facts: Facts) -> Settings:
@@ -104,8 +129,9 @@ def fill(settings: Settings, facts: Facts) -> Settings:
     large = many and facts.count >= LARGE_PROBE and not facts.rows.sparse
     updates = _margin_in_updates(settings, facts, scheme)
     if settings.init is None:
-        possible = many and updates and not _discriminant_lacks(settings, facts, scheme)
-        suits = possible and _suits_discriminant(settings, facts)
+        plain = not (settings.penalty or settings.association or settings.weights or facts.partial)
+        possible = plain and updates and not _discriminant_lacks(settings, facts, scheme)
+        suits = possible and ((many and _like_embeddings(facts)) or facts.collinear)
         settings = replace(settings, init="lda" if suits else "zeros")
     elif settings.init == "lda" and (lack := _discriminant_lacks(settings, facts, scheme)):
         raise SettingError("init", f"lda needs {lack}")
@@ -140,7 +166,7 @@ def discriminant_scale(settings: Settings, facts: Facts) -> float:
     """The score that stands for a log-probability of 1."""
     assert settings.lr and settings.batch_size
     update = settings.lr / settings.batch_size * facts.square_length * facts.row_weight
-    return UPDATES_PER_NAT * update
+    return UPDATES_PER_NAT * update * (2 if facts.collinear else 1)  # there the rule adds little
 
 
 def epochs_to_settle(given: Settings, facts: Facts) -> int | None:
@@ -167,7 +193,7 @@ def usual_epochs(rows: int) -> int:
 def _epochs(settings: Settings, facts: Facts, large: bool = False) -> int:
     if settings.loss_threshold is not None or settings.patience is not None:
         return 200  # a stopping rule is waiting
-    if settings.init == "lda":  # most of the learning is done
+    if settings.init == "lda" and not facts.collinear:  # most of the learning is done
         return min(usual_epochs(facts.count), max(2, round(200_000 / facts.count)))
     if large and not settings.association:  # the average has settled by then
         return int(np.clip(round((300_000 + 200 * facts.classes) / facts.count), 3, 10))
@@ -187,21 +213,19 @@ def _scheme(settings: Settings, facts: Facts) -> Scheme:
     return "ovr" if settings.activation == "sigmoid" else "joint"
 
 
-def _suits_discriminant(settings: Settings, facts: Facts) -> bool:
-    if settings.penalty or settings.association or settings.weights or facts.partial:
-        return False
+def _like_embeddings(facts: Facts) -> bool:
     features, classes = facts.rows.features, facts.classes
     fewest = classes + max(features, 2 * classes)  # to measure the spread within the classes
     most = 2 * features * classes  # with more rows for each weight, the rule does as well alone
-    return fewest <= facts.count <= most and facts.bell_shaped
+    return fewest <= facts.count <= most and not facts.rows.sparse and facts.bell_shaped
 
 
 def _discriminant_lacks(settings: Settings, facts: Facts, scheme: Scheme) -> str:
     needs = {
-        "three classes or more": facts.classes > 2,
-        "the joint rule": scheme == "joint",
+        "step units": settings.activation == "step",
+        "the joint rule or one-vs-one": scheme != "ovr",
         "a bias": settings.bias,
-        "dense rows": not facts.rows.sparse,
+        "dense rows": not facts.rows.sparse or facts.rows.features <= MOST_COLLINEAR_FEATURES,
         f"at most {MOST_LDA_FEATURES:,} features": facts.rows.features <= MOST_LDA_FEATURES,
     }
     return next((need for need, met in needs.items() if not met), "")

@@ -1,10 +1,11 @@
-"""Fisher's linear discriminant (1936), as first weights for the joint rule.
+"""Fisher's linear discriminant (1936), as first weights for the rule.
 
 The rule is slow to learn which features vary together, and with few rows for each weight it keeps
 much of their noise. Class means and one shared covariance give it a better place to begin.
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,10 +15,13 @@ from .loader import Loader
 from .order import sample
 
 ROWS_PER_FEATURE, FEWEST_ROWS = 32, 8192  # that the covariance is measured on
-LEAST_SHRINKAGE = 1e-3
+LEAST_SHRINKAGE, IF_COLLINEAR = 1e-3, 1e-5
+SPARSE_ROWS = 2**13  # made dense at once
 
 
-def discriminant(rows: Loader, classes: int, world: World) -> tuple[Tensor, Tensor]:
+def discriminant(
+    rows: Loader, classes: int, world: World, *, collinear: bool = False
+) -> tuple[Tensor, Tensor]:
     """Weights [classes, features] and biases [classes], whose scores are logits."""
     sums = torch.zeros(classes, rows.features, dtype=torch.float64, device=rows.device)
     sizes = sums.new_zeros(classes)
@@ -29,28 +33,34 @@ def discriminant(rows: Loader, classes: int, world: World) -> tuple[Tensor, Tens
     means = sums / sizes[:, None]
 
     some = rows.subset(sample(len(rows), max(FEWEST_ROWS, ROWS_PER_FEATURE * rows.features)))
-    factor, _ = torch.linalg.cholesky_ex(_covariance(some, means, world))
+    factor, _ = torch.linalg.cholesky_ex(_covariance(some, means, world, collinear))
     centre = means.mean(0)  # what all the classes share decides nothing, and would hide the rest
     weight = torch.cholesky_solve((means - centre).T, factor).T
     bias = sizes.log() - (weight * (means + centre)).sum(1) / 2
     return weight, bias - bias.mean()
 
 
-def _covariance(rows: Loader, means: Tensor, world: World) -> Tensor:
-    """Within the classes, shrunk towards a sphere by Ledoit and Wolf's estimate (2004)."""
-    variances = rows.take(sample(len(rows), 256)).double().var(0, correction=0)
+def _covariance(rows: Loader, means: Tensor, world: World, collinear: bool) -> Tensor:
+    """Within the classes, shrunk towards a sphere by Ledoit and Wolf's estimate (2004).
+
+    Not if the features are `collinear`: shrinking, or float32, would blur their small differences.
+    """
+    variances = _dense(rows.take(sample(len(rows), 256))).double().var(0, correction=0)
     spread = float(world.mean(variances.mean().cpu())) or 1.0
     centres = means.to(rows.device)
     scatter = centres.new_zeros(rows.features, rows.features)
     fourth_powers = centres.new_zeros(())
     for x, labels, weight in _blocks(rows):
         # In units of the features' spread, so that float32 has room for the squares.
-        offsets = (x - centres.to(x)[labels]).mul_(weight.sqrt() / spread**0.5).float()
+        offsets = (x - centres.to(x)[labels]).mul_(weight.sqrt() / spread**0.5)
+        offsets = offsets.double() if collinear else offsets.float()
         with torch.autocast(rows.device.type, enabled=False):
             scatter += offsets.T @ offsets
         fourth_powers += torch.linalg.vector_norm(offsets, dim=1).double().pow(4).sum()
     count, identity = world.total(len(rows)), torch.eye(rows.features, device="cpu").double()
     measured = world.sum(scatter.cpu()) / count
+    if collinear:
+        return spread * (measured + IF_COLLINEAR * identity)
     sphere = identity * measured.diagonal().mean()
     noise = (world.sum(fourth_powers.cpu()) / count - measured.square().sum()) / count
     share = (noise / (measured - sphere).square().sum()).nan_to_num(1).clamp(LEAST_SHRINKAGE, 1)
@@ -64,10 +74,15 @@ def _blocks(rows: Loader) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
     if rows.sample_weight is not None:
         weights = torch.from_numpy(rows.sample_weight / rows.sample_weight.mean())
     done = 0
-    for x, labels in rows.blocks(len(rows)):
-        x = x if x.is_floating_point() else x.float()
+    for x, labels in rows.blocks(SPARSE_ROWS if rows.sparse else len(rows)):
+        x = _dense(x)
         yield x, torch.from_numpy(labels).to(x.device), weights[done : done + len(x), None].to(x)
         done += len(x)
+
+
+def _dense(x: Any) -> Tensor:
+    x = x if torch.is_tensor(x) else torch.from_numpy(x.toarray())
+    return x if x.is_floating_point() else x.float()
 
 
 def _sum_by_class(x: Tensor, labels: Tensor, classes: int) -> Tensor:

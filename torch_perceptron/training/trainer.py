@@ -103,7 +103,10 @@ class Trainer:
         kind = Backprop if is_mlp else Learner
         self.learner = kind(settings, self.class_map, self.train, divisor, world)
         if isinstance(self.learner, Learner) and settings.init == "lda":
-            weight, bias = discriminant(self.train, classes, world)
+            weight, bias = discriminant(self.train, classes, world, collinear=facts.collinear)
+            if self.class_map.paired:
+                signs = torch.from_numpy(self.class_map.signs.T).to(weight)
+                weight, bias = signs @ weight, signs @ bias
             scale = defaults.discriminant_scale(settings, facts)
             self.learner.start_from(scale * divisor * weight, scale * bias)
 

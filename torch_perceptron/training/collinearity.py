@@ -1,0 +1,38 @@
+"""Do the classes differ in what is left between features that nearly agree?
+
+An update moves the weights along a row. So where two columns rise and fall together, as a budget
+and the actual cost do, the rule takes thousands of epochs to learn their difference.
+"""
+
+import torch
+from torch import Tensor
+
+from ..kernels.jit import at_most_threads
+
+LEARNT = 50  # rows shown × a direction's share of the variance; from here on the rule suffices
+FAINT, ROUNDING = 0.05, 1e-9  # of a feature's mean variance
+SURPRISE = 6.0  # standard deviations of χ²
+LEAST_SHARE = 0.25  # of all that parts the classes
+
+
+def hides_classes(x: Tensor, labels: Tensor, shown: int) -> bool:
+    """From a sample x [rows, features], for a rule that will be `shown` that many rows."""
+    rows, features = x.shape
+    with at_most_threads(1):  # too small to repay more
+        x = x - x.mean(0)
+        x *= (rows * features) ** 0.5 / x.norm().clamp(min=1e-300)
+        too_little, rough = min(FAINT, LEARNT * features / shown), x.float()
+        shifted = rough.T @ rough / rows
+        shifted.diagonal().sub_(too_little)
+        if torch.linalg.cholesky_ex(shifted).info == 0:  # no direction is faint: the usual case
+            return False
+        variances, directions = torch.linalg.eigh(x.T @ x / rows)
+        _, members, sizes = labels.unique(return_inverse=True, return_counts=True)
+        sums = x.new_zeros(len(sizes), features).index_add_(0, members, x)
+        # For each direction, the χ² of the class means, less what chance gives.
+        by_chance = len(sizes) - 1
+        excess = ((sums @ directions).square() / sizes[:, None]).sum(0) / variances - by_chance
+    real = variances > ROUNDING
+    hidden = excess[real & (variances < too_little)]
+    deviation = (2 * by_chance * len(hidden)) ** 0.5
+    return bool(hidden.sum() > max(SURPRISE * (deviation + 1), LEAST_SHARE * excess[real].sum()))
