@@ -26,7 +26,7 @@ def run(options: Evaluate) -> int:
     # A built-in set without test rows of its own is split again as it was for training.
     own = source.dataset is None or known_name(source.dataset) == trained_on in NAMES
     rows, title = _own_test_rows(model, source) if own else _other_rows(model, source)
-    for note in model.notes_on(rows.stored() if model.schema.kinds else None):
+    for note in model.notes_on(rows.stored() if model.schema.gaps else None):
         terminal.say(note, aside=True)
     figures = metrics.evaluate(model, rows.map(model.features)).summary(model.classes)
     terminal.say(

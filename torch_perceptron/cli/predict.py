@@ -59,7 +59,7 @@ def _answers(
     model: Classifier, path: Path, rows: Rows, every_class: bool
 ) -> Iterator[Iterable[object]]:
     labels, head, done = list(map(for_spreadsheet, model.classes)), model.snapshot(), 0
-    for scores in model.scores(rows.x):
+    for scores in model.scores(rows.x, warn=False):
         part, predicted = slice(done, done + len(scores)), head.choose(scores)
         columns: list[Iterable[object]] = [
             itertools.repeat(for_spreadsheet(path)),

@@ -20,6 +20,7 @@ NUMBER = re.compile(
 )
 # 1,234 could be a thousand and more; any other comma between digits can only be a decimal mark.
 DECIMAL_COMMA = re.compile(r"[-+−]?(?![1-9]\d{0,2},\d{3}$)\d*,\d+([eE][-+]?\d+)?")
+DECIMAL_POINT = re.compile(r"-?(?![1-9]\d{0,2}\.\d{3}$)\d*\.\d+")
 LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
@@ -94,12 +95,12 @@ class Cells:
         cells, values = self.columns[column], None
         if pa.types.is_dictionary(cells.type):
             codes, found = self.distinct(column)
-            return self._parse(pa.chunked_array([found], pa.string()))[codes]
+            return self._parse(pa.chunked_array([found], pa.string()), column)[codes]
         if self.is_typed(column):
             values = (not cells.null_count and _cast(cells, pa.uint8())) or _cast(
                 cells, pa.float64()
             )
-        return values.to_numpy() if values else self._parse(cells)
+        return values.to_numpy() if values else self._parse(cells, column)
 
     def release(self, column: int) -> None:
         """Give up a column's memory."""
@@ -134,37 +135,47 @@ class Cells:
         """3.562 may be thousands: among whole numbers, or if the file has no other decimals."""
         codes, cells = self.distinct(column)
         dotted = [index for index, cell in enumerate(cells) if "." in cell.strip(".")]
-        whole = any(cell.lstrip("-").isdecimal() for cell in cells)
         alike = dotted and all(LIKE_THOUSANDS.fullmatch(cells[index]) for index in dotted)
-        if alike and (whole or not self._decimal_point):
+        if alike and (_any_whole(cells) or not self._decimal_point):
             raise self.bad_cell(column, int(np.argmax(codes == dotted[0])))
 
     @cached_property
     def _decimal_point(self) -> bool:
         """Between semicolons, a column is read as floats only if its points leave no doubt."""
-        untyped = (column for column in range(len(self.columns)) if not self.is_typed(column))
-        cells = (cell for column in untyped for cell in self.sample(column))
-        return self._had_floats or any(
-            re.fullmatch(r"-?\d*\.\d+", c) and not LIKE_THOUSANDS.fullmatch(c) for c in cells
-        )
+        return self._had_floats or any(map(DECIMAL_POINT.fullmatch, self._numbers_as_text))
 
     @cached_property
     def _decimal_comma(self) -> bool:
-        pattern = r"[-+−]?\d*,\d+([eE][-+]?\d+)?" if self.semicolons else DECIMAL_COMMA
-        untyped = [column for column in range(len(self.columns)) if not self.is_typed(column)]
-        cells = (cell for c in untyped if not self.has_words(c) for cell in self.sample(c))
-        return any("," in cell and re.fullmatch(pattern, cell) for cell in cells)
+        return any(map(DECIMAL_COMMA.fullmatch, self._numbers_as_text))
 
-    def _parse(self, cells: pa.ChunkedArray) -> np.ndarray:
+    @cached_property
+    def _numbers_as_text(self) -> set[str]:
+        untyped = (column for column in range(len(self.columns)) if not self.is_typed(column))
+        return {cell for c in untyped if not self.has_words(c) for cell in self.sample(c)}
+
+    def _has_decimal_comma(self, column: int) -> bool:
+        """Its own cells decide if they can: another column's 1,2 may be a list of answers."""
+        own = self.sample(column)
+        if any(map(DECIMAL_COMMA.fullmatch, own)):
+            return True
+        if any(map(DECIMAL_POINT.fullmatch, own)):
+            return False
+        if any("," in cell for cell in own):  # as in 2,900, which beside 850 is in doubt
+            signs = self.semicolons + self._decimal_comma
+            return signs > _any_whole(own)
+        return self._decimal_comma
+
+    def _parse(self, cells: pa.ChunkedArray, column: int) -> np.ndarray:
         values = None if cells.null_count else _cast(cells, pa.uint8())
-        if not values and not self._decimal_comma:
+        decimal_comma = not (values or self.is_typed(column)) and self._has_decimal_comma(column)
+        if not values and not decimal_comma:
             values = _cast(cells, pa.float64())
         if not values:
-            values = self._tidy_numbers(cells)
+            values = self._tidy_numbers(cells, decimal_comma)
             values = (not pc.any(pc.is_nan(values)).as_py() and _cast(values, pa.uint8())) or values
         return values.to_numpy()
 
-    def _tidy_numbers(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    def _tidy_numbers(self, cells: pa.ChunkedArray, decimal_comma: bool) -> pa.ChunkedArray:
         """The slow way: spaces, typographic minus signs, booleans, thousands and decimal commas.
 
         A gap becomes NaN, and a cell that is no number infinity.
@@ -172,17 +183,24 @@ class Cells:
         text = pc.utf8_lower(pc.utf8_trim_whitespace(cells.cast(pa.string())))
         missing = pc.is_in(text.fill_null(""), pa.array(sorted(MISSING)))
         swaps = {"−": "-", r"^\+": "", "^true$": "1", "^false$": "0"}
-        # With both marks in one number, or spaces between its thousands, nothing is in doubt.
-        mark, groups = (",", r"[.\pZ']") if self._decimal_comma else (r"\.", r"[,\pZ']")
-        grouped = rf"^[-−]?\d{{1,3}}(({groups}\d{{3}})+{mark}\d+|([\pZ']\d{{3}})+)$"
+        # One number with both marks, or one mark twice, shows which of them parts the thousands.
+        mark, other = (",", r"\.") if decimal_comma else (r"\.", ",")
+        proof = rf"^[-−]?\d{{1,3}}{other}\d{{3}}({other}\d{{3}}|{mark}\d)"
+        proven = pc.any(pc.match_substring_regex(text, proof)).as_py()
+        groups = rf"[{other if proven else ''}\pZ']"
+        grouped = rf"^[-−]?[1-9]\d{{0,2}}({groups}\d{{3}})+({mark}\d+)?$"
         joined = pc.replace_substring_regex(text, groups, "")
         text = pc.if_else(pc.match_substring_regex(text, grouped), joined, text)
-        if self._decimal_comma:
+        if decimal_comma:
             swaps |= {r"\.": "?", ",": "."}  # beside decimal commas, a point could be either mark
         for old, new in swaps.items():
             text = pc.replace_substring_regex(text, old, new)
         plain = pc.match_substring_regex(text, r"^-?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$")
         return pc.if_else(missing, "nan", pc.if_else(plain, text, "inf")).cast(pa.float64())
+
+
+def _any_whole(cells: list[str]) -> bool:
+    return any(cell.lstrip("-").isdecimal() for cell in cells)
 
 
 def _strings(cells: pa.ChunkedArray) -> list[str]:

@@ -14,7 +14,7 @@ from . import roles
 from .cells import MISSING, Cells
 from .header import Header
 
-MONEY = "[A-Z]{0,2}[$£¥￥₠-₿]"
+MONEY = "[A-Z]{0,2}[$£¥￥₠-₿]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD"
 QUANTITY = (  # accountants write −$5 as ($5) or $5-, and $0 as $-
     rf"^(?P<before>[-+−(]?)(?P<money>{MONEY})?\pZ*(?P<sign>[-+−]?)"
     r"(?P<digits>[.,]?\d(?:[\d.,\pZ']*\d)?|-$)\pZ*(?P<after>-$)?"
@@ -39,6 +39,7 @@ class Written:
         self.negative = pc.invert(pc.is_in(signs, pa.array(["", "+"])))
         self.digits = pc.replace_substring(digits, "-", "0")
         self.units = pc.binary_join_element_wise(money, pc.utf8_lower(suffix), "")
+        self.wordy = pc.invert(pc.match_substring_regex(cells, r"\d"))
         self.zero = pc.equal(cells, "0")  # the same in any unit
         self.missing = pc.is_in(pc.utf8_lower(cells), pa.array(sorted(MISSING)))
 
@@ -65,9 +66,13 @@ def as_feature(cells: Cells, column: int, role: str) -> str | None:
     if not (wanted and (form := find_form(cells, column))):
         return None
     written, (notation, unit) = Written(cells.text(column)), form.split(" ", 1)
-    if not written.fit(notation, unit).all():
-        return None
-    if re.fullmatch(f"{MONEY}|%", unit):  # never an identifier, even in a sorted list
+    misfits = written.codes[~written.fit(notation, *_with_bare(unit))]
+    if len(misfits):  # a stray word is a mistake, which `numbers` names; other units are none
+        stray = (
+            len(misfits) <= max(1, cells.rows // 50) and np.asarray(written.wordy)[misfits].all()
+        )
+        return form if stray and (role == roles.UNITS or _is_money(unit)) else None
+    if unit == "%" or _is_money(unit):  # never an identifier, even in a sorted list
         return form
     values = pa.array(written.values(notation), from_pandas=True)
     bare = Cells(Header(cells.source, [cells.header.name(column)], 1), [pa.chunked_array([values])])
@@ -77,28 +82,46 @@ def as_feature(cells: Cells, column: int, role: str) -> str | None:
 def find_form(cells: Cells, column: int) -> str | None:
     """The form that a sample of its cells fits. Beside 1.2K, a bare 850 fits none."""
     some = Written(pa.array(cells.sample(column), pa.string()))
-    units = pc.unique(some.units.filter(pc.invert(some.zero))).to_pylist()
-    if len(units) != 1 or (unit := units[0]) is None:
+    units = set(some.units.filter(pc.invert(pc.or_(some.zero, some.wordy))).to_pylist())
+    unit = next(iter(units - {""}), "")
+    if unit is None or not units or not units <= set(_with_bare(unit)):
         return None
     # Cells fit both notations if three digits follow every mark, or if there is none.
-    digits, decimal_comma = set(some.digits.to_pylist()) - {"0"}, cells.semicolons
+    digits, decimal_comma = set(some.digits.to_pylist()) - {"0", None}, cells.semicolons
     if marks := set("".join(digits)) & {".", ","}:
         if unit == "%":
             decimal_comma = "," in marks
         elif any(map(str.isdecimal, digits)):  # 850 beside 1.200
             decimal_comma = "." in marks
     notations = (COMMA, POINT) if decimal_comma else (POINT, COMMA)
-    return next((f"{n} {unit}" for n in notations if some.fit(n, unit).all()), None)
+    words = np.asarray(some.wordy)[some.codes]
+    fitting = (n for n in notations if (some.fit(n, *_with_bare(unit)) | words).all())
+    return next((f"{n} {unit}" for n in fitting if 2 * words.sum() < len(words)), None)
 
 
 def numbers(cells: Cells, column: int, form: str) -> np.ndarray:
     """[rows] as they are written, with NaN for a gap. A cell in another form is named."""
     notation, unit = form.split(" ", 1)
-    # Money may come bare. But 0.5 for 13.5%, or 900 for 45K, could be on either scale.
-    units = (unit, "") if re.fullmatch(MONEY, unit) else (unit,)
+    units = _with_bare(unit)
     if "" in units and cells.is_typed(column):
         return cells.numbers(column)
     written = Written(cells.text(column))
-    for row in np.flatnonzero(~written.fit(notation, *units))[:1]:
-        raise cells.bad_cell(column, row, f"is not written like {form.strip()!r}, as in training")
+    fits = written.fit(notation, *units)
+    if "" in units and cells.semicolons != (notation == COMMA):  # the file may have its own marks
+        plain = cells.parsed(column)
+        if not (fits.all() or np.isinf(plain).any()):
+            return cells.numbers(column)
+        if fits.all() and (other := np.isfinite(plain) & (plain != written.values(notation))).any():
+            raise cells.bad_cell(column, int(other.argmax()))
+    for row in np.flatnonzero(~fits)[:1]:
+        raise cells.bad_cell(column, row, f"is not written like {form.strip()!r}")
     return written.values(notation)
+
+
+def _with_bare(unit: str) -> tuple[str, ...]:
+    """Money may come bare. But 0.5 for 13.5%, or 900 for 45K, could be on either scale."""
+    return (unit, "") if _is_money(unit) else (unit,)
+
+
+def _is_money(unit: str) -> bool:
+    return bool(re.fullmatch(MONEY, unit.upper()))

@@ -12,7 +12,7 @@ from .cells import MISSING, NUMBER, Cells
 from .header import LABEL_NAMES, LIKELY_LABEL_NAMES, name_key
 
 FEATURES = ("number", "category", "text")
-IDENTIFIER, EMPTY, DATE = "identifier", "empty", "date"
+IDENTIFIER, EMPTY, DATE, DATE_NUMBER = "identifier", "empty", "date", "date as a number"
 UNIQUE, UNITS, STRAY = "near-unique text", "numbers with units", "a few stray cells"
 
 NO_NAME = re.compile(r"(?i)|unnamed: ?\d+")
@@ -20,8 +20,14 @@ SURE_IDENTIFIER = re.compile(
     r"(?i:|index|idx|unnamed: ?\d+|__index_level_\d+__|(.*[ ._-])?id)|.*[a-z]I[dD]"
 )
 MAYBE_IDENTIFIER = re.compile(r"(?i)#|row|.*(id|no\.?|nr\.?|number)")
+KEY_NAME = re.compile(r"(?i:(.*[ ._-])?(key|code|num|ref)|.*#)|.*[a-z](Key|Code|Num|Ref)")
 ENDS_BY_CHANCE = re.compile(r".*[a-z](id|no)|.*[A-Z](ID|NO)")  # as in paid and casino
 DATE_CELL = re.compile(r"\d+[-/.:]\w+[-/.:]\d.*")
+TIME_OF_DAY = re.compile(r"\d\d?:\d\d.*")
+DATE_NAME = re.compile(
+    r"(?i:(.*[ ._-])?(date|time|(date|time)(time|stamp)|at))|.*[a-z](Date|Time|At)"
+)
+DATE_DIGITS = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])([0-2]\d|3[01])(\.0)?")
 WITH_UNIT = re.compile(r"[$€£¥] ?-?[\d.,]+|-?[\d.,]+ ?(\W|[^\W\d]{1,4})")
 WORD = re.compile(r"[\u0e00-\u0eff]{1,5}|[\u3040-\u9fff]{1,2}|[^\W\d]\S*")  # some have no spaces
 FEW_VALUES = 30  # a numeric column with more is not guessed to be the label
@@ -36,12 +42,15 @@ def role_of(cells: Cells, column: int) -> str:
     if data.null_count == len(data) or not (typed or cells.sample(column)):
         return EMPTY
     if typed or _is_numeric(cells, column):
-        return IDENTIFIER if _identifies(cells, column) else "number"
+        if _identifies(cells, column):
+            return IDENTIFIER
+        return DATE_NUMBER if _holds_dates(cells, column) else "number"
     name = cells.header.names[column] if cells.header.names else "?"
     if NO_NAME.fullmatch(name) and 20 * _counts(cells, column)[1] < cells.rows:
         return STRAY
     some = cells.sample(column)
-    if _mostly(DATE_CELL, some):
+    shifts = _mostly(TIME_OF_DAY, some) and len(set(some)) <= min(FEW_VALUES, len(some) / 3)
+    if _mostly(DATE_CELL, some) and not shifts:
         return DATE
     words = [WORD.findall(cell[:200]) for cell in some[:100]]
     length = np.mean([len(found) for found in words])
@@ -101,8 +110,24 @@ def _identifies(cells: Cells, column: int) -> bool:
     if count < 10 or distinct < 0.9 * count:
         return False
     shuffled_counter = unique and np.ptp(values) + 1 == count
-    named_so = maybe and not ENDS_BY_CHANCE.fullmatch(name) and count >= (30 if unique else 200)
-    return bool(in_order or shuffled_counter or named_so)
+    named_so = (maybe and not ENDS_BY_CHANCE.fullmatch(name)) or KEY_NAME.fullmatch(name)
+    return bool(in_order or shuffled_counter or (named_so and count >= (30 if unique else 200)))
+
+
+def _holds_dates(cells: Cells, column: int) -> bool:
+    """As 20230105 or, under a name that says so, as Unix's seconds or a spreadsheet's days."""
+    name = cells.header.name(column)
+    if DATE_NAME.fullmatch(name):
+        values = cells.parsed(column).astype(np.float64)
+        values = values[np.isfinite(values)]
+        low, high = np.quantile(values, [0.05, 0.95]) if len(values) else (0, 0)
+        spans = [(1e9, 2.5e9), (1e12, 2.5e12), *[(25e3, 55e3)] * ("date" in name.casefold())]
+        if any(first < low and high < last for first, last in spans):
+            return True
+    first = str(cells.columns[column][0].as_py() or "20000101").strip()  # spares most a sample
+    return bool(
+        DATE_DIGITS.fullmatch(first) and all(map(DATE_DIGITS.fullmatch, cells.sample(column)))
+    )
 
 
 def is_sort_key(cells: Cells, column: int, labels: np.ndarray) -> bool:
@@ -111,8 +136,8 @@ def is_sort_key(cells: Cells, column: int, labels: np.ndarray) -> bool:
     Where the rows are sorted by class as well, the two cannot be told apart.
     """
     name, values = cells.header.names and cells.header.names[column], _whole_numbers(cells, column)
-    named_so = not name or SURE_IDENTIFIER.fullmatch(name) or MAYBE_IDENTIFIER.fullmatch(name)
-    if named_so or values is None:
+    patterns = (SURE_IDENTIFIER, MAYBE_IDENTIFIER, KEY_NAME, DATE_NAME)
+    if not name or any(pattern.fullmatch(name) for pattern in patterns) or values is None:
         return False
     counts_rows = (np.abs(np.diff(values)) == 1).mean() > 0.8 or np.ptp(values) + 1 == len(values)
     like_timestamps = np.ptp(values) < 0.1 * np.abs(values).max()

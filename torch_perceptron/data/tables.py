@@ -84,7 +84,8 @@ def _for_training(cells: Cells, request: Request, labels: Labels | None) -> Rows
 
     names = tuple(map(header.name, chosen))
     header.match(names)  # refuses a name that stands twice
-    instead = {roles.IDENTIFIER: "number", roles.EMPTY: "number", roles.UNIQUE: "text"}
+    instead = dict.fromkeys((roles.IDENTIFIER, roles.EMPTY, roles.DATE_NUMBER), "number")
+    instead[roles.UNIQUE] = "text"
     kinds = tuple(
         cast(Kind, role[c] if role[c] in roles.FEATURES else instead.get(role[c], "category"))
         for c in chosen
@@ -260,11 +261,16 @@ def _check_for_second_header(cells: Cells, label: int) -> None:
 
 def _check_for_footnote(cells: Cells, label: int) -> None:
     """In the label's column, it would become a class of one empty row."""
-    codes, last = cells.distinct(label)[0], cells.rows - 1
+    last = cells.rows - 1
     others = (cells.cell(column, last) for column in range(cells.header.count) if column != label)
-    if np.count_nonzero(codes == codes[-1]) == 1 and cells.cell(label, last) and not any(others):
+    if _ends_with_a_new_value(cells, label) and cells.cell(label, last) and not any(others):
         line = cells.line(last)
         raise InputError(f"{cells.source}, row {line}: this looks like a footnote; remove it")
+
+
+def _ends_with_a_new_value(cells: Cells, column: int) -> bool:
+    codes, _ = cells.distinct(column)
+    return bool(np.count_nonzero(codes == codes[-1]) == 1)
 
 
 def _check_last_row(cells: Cells) -> None:
@@ -273,16 +279,15 @@ def _check_last_row(cells: Cells) -> None:
         return
     columns = sorted({*range(min(12, cells.header.count)), cells.header.count - 1})
     last = {column: cells.cell(column, cells.rows - 1) for column in columns}
-    averaged = any(map(AVERAGE.fullmatch, last.values()))
-    called_so = False
-    for column in (column for column in columns if TOTAL.fullmatch(last[column])):
-        codes, _ = cells.distinct(column)
-        called_so |= np.count_nonzero(codes == codes[-1]) == 1
+    averaged, called_so = (
+        any(word.fullmatch(last[c]) and _ends_with_a_new_value(cells, c) for c in columns)
+        for word in (AVERAGE, TOTAL)
+    )
     sums = []
     for column in (c for c in columns if last[c] and not cells.has_words(c)):
-        values = np.nan_to_num(cells.parsed(column).astype(np.float64), posinf=0)
-        if np.count_nonzero(values[:-1]) >= 3:
-            total = values[:-1].sum() / (np.count_nonzero(values[:-1]) if averaged else 1)
+        values = np.nan_to_num(cells.parsed(column).astype(np.float64), nan=np.nan, posinf=np.nan)
+        if np.count_nonzero(np.abs(values[:-1]) > 0) >= 3:
+            total = np.nanmean(values[:-1]) if averaged else np.nansum(values[:-1])
             sums.append(
                 bool(values[-1] and np.isclose(total, values[-1], 5e-3 if averaged else 1e-3))
             )

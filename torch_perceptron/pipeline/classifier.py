@@ -1,6 +1,7 @@
 """A trained model, whole: from the user's rows to their labels. This is what `load` returns."""
 
 import os
+import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -23,6 +24,7 @@ from ..utils.arrays import Mapped, is_sparse, on_device, slices
 from ..utils.errors import InputError
 
 VALUES_AT_ONCE = 2**24
+FEWEST_TO_WARN = 5  # rows
 
 
 class Classifier(nn.Module):
@@ -110,9 +112,9 @@ class Classifier(nn.Module):
     def snapshot(self) -> Snapshot:
         return replace(self._snapshot, parameters=parameters_of(self.head))
 
-    def scores(self, x: Any) -> Iterator[np.ndarray]:
+    def scores(self, x: Any, *, warn: bool = True) -> Iterator[np.ndarray]:
         """The units' scores, a block of rows at a time."""
-        return map(self.snapshot().scores, self._blocks(x))
+        return map(self.snapshot().scores, self._blocks(x, warn))
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         if self.temperature is None:
@@ -152,8 +154,11 @@ class Classifier(nn.Module):
         self.register_buffer("calibration", stored)
         return stored
 
-    def _blocks(self, x: Any) -> Iterator[Any]:
+    def _blocks(self, x: Any, warn: bool = True) -> Iterator[Any]:
         rows = x if isinstance(x, Table | Mapped) else read_inputs(x, self._request).x
+        if warn and rows.shape[0] >= FEWEST_TO_WARN:  # of a column that is all but lost
+            for note in self.transforms.notes_on(rows, self.schema, rows.shape[0] // 2 + 1):
+                warnings.warn(note, skip_file_prefixes=(str(Path(__file__).parents[1]),))
         size = self._snapshot.block_rows
         if not (is_sparse(rows) and self._keeps_sparse):
             size = min(size, VALUES_AT_ONCE // self._widest)

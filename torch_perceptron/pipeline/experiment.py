@@ -52,7 +52,7 @@ class Experiment:
                 dataset.notes.append(f"Using the CPU: {reason or 'so does another process'}.")
             else:
                 self._place(choose_device("cuda"))
-        if dataset.test and options.data.test and dataset.schema.kinds:
+        if dataset.test and options.data.test and dataset.schema.gaps:
             dataset.notes += self.transforms.notes_on(dataset.test.stored(), dataset.schema)
         train, most = self.trainer.train, (limits.TRACED_ROWS, limits.TRACED_FEATURES)
         if options.output.trace and (len(train) > most[0] or train.features > most[1]):

@@ -33,8 +33,8 @@ class Transform(nn.Module):
     def names(self, before: Names, schema: Schema) -> Names:
         return before
 
-    def notes_on(self, rows: Any, schema: Schema) -> list[str]:
-        """What a user should know about these rows, which have not been transformed."""
+    def notes_on(self, rows: Any, schema: Schema, fewest: int) -> list[str]:
+        """What a user should know about `fewest` or more of these rows, not yet transformed."""
         return []
 
     @classmethod
@@ -114,8 +114,8 @@ class Chain(nn.Sequential):
             runs = transform.names(runs, schema)
         return runs
 
-    def notes_on(self, rows: Any, schema: Schema) -> list[str]:
-        return [note for transform in self for note in transform.notes_on(rows, schema)]
+    def notes_on(self, rows: Any, schema: Schema, fewest: int = 1) -> list[str]:
+        return [note for transform in self for note in transform.notes_on(rows, schema, fewest)]
 
 
 def name_at(names: Names, index: int) -> str:

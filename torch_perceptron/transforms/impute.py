@@ -1,13 +1,19 @@
 """Filling gaps among numbers."""
 
+from typing import Any
+
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..data.schema import Schema
+from ..data.table import Table
 from ..training.loader import Loader
+from ..utils.text import plural, short
 from .chain import Names, OnNumbers
 
 ROWS_FOR_MEDIANS = 20_000
+MOST_NOTES = 12
 
 
 class Impute(OnNumbers):
@@ -36,6 +42,18 @@ class Impute(OnNumbers):
         if not len(self.indicated):
             return filled
         return torch.cat([filled, gaps[:, self.indicated].double()], 1)
+
+    def notes_on(self, rows: Any, schema: Schema, fewest: int) -> list[str]:
+        """Gaps in columns that had none in training, so that the model cannot tell."""
+        numbers = rows.numbers if isinstance(rows, Table) else rows
+        if type(numbers) is not np.ndarray or not np.isnan(numbers.sum()):
+            return []
+        gaps, names = np.isnan(numbers).sum(0), schema.names_of("number")
+        gaps[self.indicated.numpy(force=True)] = 0
+        return [
+            f"{short(names[c])} is missing, and given its median, in {plural(gaps[c], 'row')}."
+            for c in np.flatnonzero(gaps >= fewest)[:MOST_NOTES]
+        ]
 
     def names(self, before: Names, schema: Schema) -> Names:
         return [*before, [f"{before[0][column]} is missing" for column in self.indicated.tolist()]]

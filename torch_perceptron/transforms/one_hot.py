@@ -1,6 +1,8 @@
 """Categories as columns of 0 and 1, and joining a table's parts into one matrix."""
 
 import json
+import re
+from collections import Counter
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -17,7 +19,10 @@ from ..utils.text import listing, plural, short
 from .chain import Names, Transform
 
 SPARSE_FROM = 5  # times as many features as a row has entries
+PRICE = r"^[$€£¥]? ?([\d.,]+) ?€?$"
 MOST_DENSE = 5_000  # features
+FLAGS = dict.fromkeys(("yes", "y", "true", "t", "1"), "yes")
+FLAGS |= dict.fromkeys(("no", "n", "false", "f", "0"), "no")
 BESIDE_TEXT = 0.25  # chosen on validation rows
 
 
@@ -58,12 +63,13 @@ class OneHot(Transform):
             table, encoded=(*table.encoded, sparse.csr_array(parts, (len(columns), width)))
         )
 
-    def notes_on(self, table: Table, schema: Schema) -> list[str]:
+    def notes_on(self, table: Table, schema: Schema, fewest: int) -> list[str]:
         """The categories that training never saw."""
         notes = []
         for at, positions in enumerate(self._positions(table)):
             codes = table.codes[:, at][positions[table.codes[:, at]] < 0]
-            if new := [table.spellings[at][code] or "(missing)" for code in np.unique(codes)]:
+            if len(codes) >= fewest:
+                new = [table.spellings[at][code] or "(missing)" for code in np.unique(codes)]
                 name, rows = short(schema.names_of("category")[at]), plural(len(codes), "row")
                 notes.append(
                     f"{name} is new to the model, and ignored, in {rows}: {listing(new, 5)}."
@@ -88,10 +94,24 @@ class OneHot(Transform):
 
 
 def _find(found: list[str], known: list[str]) -> np.ndarray:
-    """pandas reads None as a gap, so each of the two stands in for the other."""
-    swapped = [{"": "none", "none": ""}.get(word.casefold(), word) for word in found]
-    own, other = (np.array(match_spellings(words, known), np.int32) for words in (found, swapped))
-    return np.where(own < 0, other, own)
+    """As they are spelled or, failing that, as another program would write the same cell."""
+    own = np.array(match_spellings(found, known), np.int32)
+    if (own >= 0).all():
+        return own
+    is_flag = {spelling_key(word) for word in known} <= {"", *FLAGS}  # else 1 and N are only codes
+
+    def plain(word: str) -> str:
+        key = spelling_key(re.sub(PRICE, r"\1", word))
+        return (
+            FLAGS.get(key, key) if is_flag else "" if key == "none" else key
+        )  # as pandas reads it
+
+    counts = Counter(keys := list(map(plain, known)))
+    places = {key: at for at, key in enumerate(keys) if counts[key] == 1}
+    return np.array(
+        [places.get(plain(w), -1) if at < 0 else at for w, at in zip(found, own, strict=True)],
+        np.int32,
+    )
 
 
 class Join(Transform):

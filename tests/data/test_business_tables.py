@@ -1,0 +1,114 @@
+"""Tables as offices keep them, and files to predict that another program has written."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.helpers import read_file
+from torch_perceptron import InputError, train
+
+AMOUNTS = np.random.default_rng(0).integers(100, 3000, 200)
+LABELS = np.where(AMOUNTS > 1500, "big", "small")
+NOISE = np.random.default_rng(1).normal(size=200).round(2)
+ANSWERS = ["1", "2", "1,2", "2"] * 50
+
+
+def read(tmp_path, sep=",", schema=None, **columns):
+    pd.DataFrame(columns).to_csv(tmp_path / "table.csv", sep=sep, index=False)
+    return read_file(tmp_path / "table.csv", schema=schema, labelled=not schema)[0]
+
+
+@pytest.mark.parametrize("sep, other", [(",", ANSWERS), (";", NOISE), (";", 1)])
+def test_a_comma_before_three_digits_is_in_doubt_beside_whole_numbers(tmp_path, sep, other):
+    with pytest.raises(InputError, match=r"'amount': '\d,\d{3}' is ambiguous"):
+        read(tmp_path, sep, amount=[f"{a:,}" for a in AMOUNTS], other=other, label=LABELS)
+
+
+def test_a_list_of_answers_leaves_other_columns_their_points(tmp_path):
+    np.testing.assert_array_equal(read(tmp_path, x=NOISE, a=ANSWERS, label=LABELS).x[:, 0], NOISE)
+
+
+@pytest.mark.parametrize("proof, value", [("7,007,100", 7_007_100), ("1,065.5", 1065.5)])
+def test_one_cell_can_show_that_commas_part_thousands(tmp_path, proof, value):
+    rows = read(tmp_path, amount=["850", "2,900", proof], label=list("aba"))
+    assert rows.x[:, 0].tolist() == [850, 2900, value]
+
+
+def test_bare_money_is_read_in_the_marks_of_its_own_file(tmp_path):
+    euros = [f"{a:,.2f} €".translate(str.maketrans(",.", ".,")) for a in AMOUNTS]
+    schema = read(tmp_path, ";", amount=euros, x=1, label=LABELS).schema
+    assert read(tmp_path, ",", schema, amount=["850.5", "3"], x=1).x[:, 0].tolist() == [850.5, 3]
+    assert read(tmp_path, ";", schema, amount=["1.200"], x=1).x[0, 0] == 1200
+    with pytest.raises(InputError, match=r"'850\.125' is ambiguous"):
+        read(tmp_path, ",", schema, amount=["850.125"], x=1)
+
+
+@pytest.mark.parametrize("style", ["${:,}", "USD {}", "{} EUR"])
+def test_money_keeps_a_bare_amount_and_names_a_stray_word(tmp_path, style):
+    cells = [style.format(a) for a in AMOUNTS]
+    np.testing.assert_array_equal(read(tmp_path, a=cells, x=1, label=LABELS).x[:, 0], AMOUNTS)
+    cells[7] = "TBD"
+    with pytest.raises(InputError, match="row 9, column 'a': 'TBD'"):
+        read(tmp_path, a=cells, x=1, label=LABELS)
+    cells[7] = str(AMOUNTS[7])
+    np.testing.assert_array_equal(read(tmp_path, a=cells, x=1, label=LABELS).x[:, 0], AMOUNTS)
+
+
+@pytest.mark.parametrize(
+    "name, values",
+    [
+        ("Customer Key", 1000 + 7 * np.arange(200)),
+        ("Ticket #", 1000 + 7 * np.arange(200)),
+        ("CustomerNum", 1000 + 7 * np.arange(200)),
+        ("day", pd.date_range("2023", periods=40).repeat(5).strftime("%Y%m%d")),
+        ("created_at", 1.7e9 + 1000.5 * np.arange(200)),
+        ("Order Date", 45_000 + np.arange(200) / 8),
+    ],
+)
+def test_keys_and_dates_as_numbers_are_left_out_unless_chosen(name, values):
+    frame = pd.DataFrame({name: values, "x": NOISE, "label": np.arange(200) // 100})
+    frame = frame.sample(frac=1, random_state=0)
+    assert train(frame).model.schema.columns == ("x",)
+    assert train(frame, features=[name]).results["test"]["accuracy"] > 0.9
+
+
+def test_what_only_resembles_a_key_or_a_date_is_a_feature(tmp_path):
+    shift = np.array(["06:00-14:00", "14:00-22:00"])[AMOUNTS % 2]
+    columns = {"turkey": 11 * AMOUNTS, "time": 40_000 + AMOUNTS, "code": AMOUNTS % 9, "at": shift}
+    assert read(tmp_path, **columns, label=LABELS).schema.columns == tuple(columns)
+
+
+def test_a_category_called_average_is_no_summary(tmp_path):
+    flags = {name: np.r_[AMOUNTS[1:] % k > 0, 1].astype(int) for name, k in (("a", 2), ("b", 3))}
+    assert len(read(tmp_path, credit=["Poor", "Average"] * 100, **flags, label=LABELS)) == 200
+
+
+@pytest.mark.parametrize(
+    "taught, given",
+    [
+        (("Yes", "No"), (True, False)),
+        (("Y", "N"), (1, 0)),
+        (("t", "f"), ("yes", "no")),
+        (("$9.99", "$49.00"), (9.99, 49)),
+    ],
+)
+def test_flags_and_prices_match_as_other_programs_write_them(taught, given):
+    old, new = (
+        pd.DataFrame({"c": np.where(LABELS == "big", *words), "x": NOISE})
+        for words in (taught, given)
+    )
+    np.testing.assert_array_equal(train((old, LABELS)).model.predict(new), LABELS)
+
+
+def test_a_column_that_is_lost_is_named(tmp_path, cli):
+    frame = pd.DataFrame({"amount": AMOUNTS, "sex": ["m", "f"] * 100})
+    run = train((frame, LABELS), logdir=tmp_path)
+    with pytest.warns(UserWarning, match="sex is new to the model, and ignored, in 200 rows: 0"):
+        run.model.predict(frame.assign(sex=0))
+    with pytest.warns(UserWarning, match="amount is missing") as caught:
+        run.model.predict_proba(frame.assign(amount=np.nan))
+    assert caught[0].filename == __file__
+    (path := tmp_path / "new.csv").write_text("amount,sex\n,m\n5,f\n")
+    assert (
+        "amount is missing, and given its median, in 1 row" in cli("predict", run.folder, path).err
+    )
