@@ -3,9 +3,18 @@
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFilter
+from PIL import ExifTags, Image, ImageFilter, ImageOps
 
 KINDS = ("dark-on-light", "off-centre", "grey-paper", "jpeg", "transparent", "exif", "thin")
+FRAMED = {  # from a digit in white on black
+    "cropped": lambda digit: ImageOps.invert(digit.crop(digit.getbbox())),
+    "toolbars": lambda digit: ImageOps.expand(ImageOps.invert(digit), (3, 60, 45, 3), 50),
+    "plot": lambda digit: ImageOps.expand(digit, (110, 40, 100, 40), 255),
+    "boxed": lambda digit: ImageOps.expand(ImageOps.expand(ImageOps.invert(digit), 4), 30, 255),
+    "desk": lambda digit: ImageOps.expand(
+        ImageOps.expand(ImageOps.invert(digit), 40, 255), 50, 90
+    ).rotate(4, fillcolor=90),
+}
 
 
 def save_drawing(pixels: np.ndarray, kind: str, stem: Path, random: np.random.Generator) -> Path:

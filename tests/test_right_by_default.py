@@ -151,6 +151,19 @@ def test_split_folders_are_the_split_or_a_message(tmp_path):
         read_file(tmp_path / "c")
 
 
+@pytest.mark.parametrize("unlabelled", ["test/test", "test/unknown", "test1"])
+def test_folders_that_are_no_classes_are_left_out(tmp_path, unlabelled):
+    save_images(tmp_path, ["train/x", "train/y", "train/copy/x", "train/copy/y", unlabelled])
+    rows, test = read_file(tmp_path)
+    assert (labels_of(rows), test) == (["x", "y"], None)
+
+
+def test_train_and_test_are_never_learnt_as_classes(tmp_path):
+    save_images(tmp_path, ["train", "test1"])
+    with pytest.raises(InputError, match="has no label"):
+        read_file(tmp_path)
+
+
 def test_deep_images_share_one_scale(tmp_path):
     save_images(tmp_path, ["200", "300", "4000"], int, "I;16")
     rows, _ = read_file(tmp_path)

@@ -5,9 +5,9 @@ import pytest
 import torch
 from PIL import Image, ImageDraw, ImageOps
 
-from tests.drawings import KINDS, save_drawing
+from tests.drawings import FRAMED, KINDS, save_drawing
 from tests.helpers import labels_of, read_file
-from torch_perceptron import InputError, load
+from torch_perceptron import InputError, load, train
 from torch_perceptron.utils import limits
 
 
@@ -111,6 +111,42 @@ def test_drawings_are_read_about_as_well_as_the_originals(tmp_path, sample, digi
     for number, pixels in enumerate(x):
         save_drawing(pixels, kind, tmp_path / f"{number:03}", random)
     assert np.sum(model.predict(tmp_path) == y) >= np.sum(model.predict(x) == y) - 3
+
+
+@pytest.mark.parametrize("kind", FRAMED)
+def test_what_surrounds_a_digit_is_not_taken_for_ink(sample, digit_model, kind):
+    x, y, model = sample[2][:40], sample[3][:40], load(digit_model)
+    digits = (Image.fromarray(row.reshape(28, 28)).resize((280, 280)) for row in x)
+    said = model.predict([FRAMED[kind](digit) for digit in digits])
+    assert np.sum(said == y) >= np.sum(model.predict(x) == y) - 3
+
+
+def test_an_array_on_light_paper_is_read_as_its_picture_is(sample, digit_model):
+    x, model = sample[2][:20].reshape(-1, 28, 28), load(digit_model)
+    np.testing.assert_array_equal(model.predict((255 - x) / 255), model.predict(x))
+    shifted = 255 - np.roll(x, 3, 2)
+    pictures, before = [Image.fromarray(image.copy()) for image in shifted], shifted.copy()
+    np.testing.assert_array_equal(model.predict_proba(shifted), model.predict_proba(pictures))
+    np.testing.assert_array_equal(shifted, before)
+
+
+def test_digits_saved_as_jpeg_are_still_like_mnist(tmp_path, sample):
+    for number, (row, label) in enumerate(zip(sample[0][:60], sample[1], strict=False)):
+        (tmp_path / str(label)).mkdir(exist_ok=True)
+        Image.fromarray(row.reshape(28, 28)).save(tmp_path / str(label) / f"{number}.jpg")
+    assert read_file(tmp_path)[0].schema.centred
+
+
+@pytest.mark.parametrize("form", [list, np.array, lambda paths: list(map(Image.open, paths))])
+def test_paths_and_pictures_train_as_their_folder_does(tmp_path, form):
+    random = np.random.default_rng(0)
+    for number in range(24):
+        (folder := tmp_path / "ab"[number // 12]).mkdir(exist_ok=True)
+        pixels = random.integers(256, size=(9 + number, 12), dtype=np.uint8)
+        Image.fromarray(pixels).save(folder / f"{number:02}.png")
+    paths = sorted(map(str, tmp_path.glob("*/*")))
+    model, expected = train((form(paths), ["a"] * 12 + ["b"] * 12)).model, train(tmp_path).model
+    np.testing.assert_array_equal(model.predict_proba(form(paths)), expected.predict_proba(paths))
 
 
 def seven(paper, ink, mode="L", width=3):

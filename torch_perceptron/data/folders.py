@@ -16,8 +16,10 @@ from .table import Table
 DOCUMENTS = (".txt", ".text", ".md", ".eml", ".html", ".htm", "")
 BY_LINE = "--header no --delimiter tab"
 UNLABELLED = re.compile(r"(?i)unsup(ervised)?|unlabell?ed")
-TRAINING = re.compile(r"(?i)(.*[\W_])?train(ing)?([\W_].*|set|data)?")
-TESTING = re.compile(r"(?i)(.*[\W_])?(test(ing)?|val(id|idation)?|dev|eval)([\W_].*|set|data)?")
+TRAINING = re.compile(r"(?i)(.*[\W_])?train(ing)?([\W_].*|set|data|images|\d+)?")
+TESTING = re.compile(
+    r"(?i)(.*[\W_])?(test(ing)?|val(id|idation)?|dev|eval)([\W_].*|set|data|images|\d+)?"
+)
 
 
 def is_document(path: Path) -> bool:
@@ -42,8 +44,9 @@ def read(path: Path, request: Request) -> tuple[Rows, Rows | None]:
         key=lambda f: "test" not in f.name.lower(),
     )
     if len(training) == 1 and (testing or len(folders) == 1 or _repeat_their_subfolders(folders)):
-        train = _read_folder(_past_wrappers(training[0])[0], request)
-        testing = [folder for folder in testing if _subfolders(folder)]
+        inner, classes = _past_wrappers(training[0])
+        train = _read_folder(inner, request)
+        testing = [folder for folder in testing if _has_classes(folder, classes)]
         if others := [f.name for f in folders if f not in (*training, *testing[:1])]:
             train.notes.append(f"Left out the folders {listing(others)}.")
         with_schema = replace(request, schema=train.schema)
@@ -74,10 +77,16 @@ def read_files(files: list[Path], request: Request, of_text: bool = False) -> Ro
 def _read_folder(path: Path, request: Request) -> Rows:
     found, schema = _files_in(path) if path.is_dir() else [path], request.schema
     wanted = request.options.digits
+    classes = _subfolders(path) if request.labelled else []
+    names = {folder.name for folder in classes}
     aside = [
         folder
-        for folder in (_subfolders(path) if request.labelled else ())
-        if UNLABELLED.fullmatch(folder.name) and folder.name not in wanted
+        for folder in classes
+        if folder.name not in wanted
+        and (
+            UNLABELLED.fullmatch(folder.name)
+            or len(names & _inner_names(folder) - {folder.name}) > 1
+        )
     ]
     found = [file for file in found if not any(map(file.is_relative_to, aside))]
     pictures = [file for file in found if images.is_image(file)]
@@ -87,9 +96,11 @@ def _read_folder(path: Path, request: Request) -> Rows:
     if not files:
         raise InputError(f"{path} holds no images or text files; name a table by its own file")
     labels = _labels(path, files) if request.labelled else None
+    if labels and len(labels.values) == 1 and not schema:
+        raise InputError(f"{path} has one subfolder of examples; it needs one named for each class")
     others = [str(file.relative_to(path)) for file in sorted(set(found) - set(files))]
     notes = [f"Left out these other files: {listing(others, 5)}."] if others else []
-    notes += [f"Left out {f.name}, as having no labels; --classes can list it." for f in aside]
+    notes += [f"Left out {f.name}, as being no class; --classes can list it." for f in aside]
     return replace(read_files(files, request, of_text), labels=labels, notes=notes)
 
 
@@ -111,6 +122,16 @@ def _subfolders(folder: Path) -> list[Path]:
     return [entry for entry in _entries(folder) if entry.is_dir()]
 
 
+def _inner_names(folder: Path) -> set[str]:
+    return {inner.name for inner in _subfolders(folder)}
+
+
+def _has_classes(folder: Path, classes: list[Path]) -> bool:
+    """Test images with no labels often lie in one subfolder, such as test/unknown."""
+    names = {inner.name.casefold() for inner in _past_wrappers(folder)[1]}
+    return len(names) > 1 or any(known.name.casefold() in names for known in classes)
+
+
 def _past_wrappers(folder: Path) -> tuple[Path, list[Path]]:
     """An archive often unpacks into a folder of one folder."""
     inner = _subfolders(folder)
@@ -120,7 +141,7 @@ def _past_wrappers(folder: Path) -> tuple[Path, list[Path]]:
 
 
 def _repeat_their_subfolders(folders: list[Path]) -> bool:
-    names = [{inner.name for inner in _subfolders(folder)} for folder in folders]
+    names = list(map(_inner_names, folders))
     return len(names) > 1 and len(set.intersection(*names)) > 1
 
 

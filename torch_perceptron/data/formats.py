@@ -30,6 +30,10 @@ def read_file(path: Path, request: Request) -> Cells:
     suffix = path.suffix.lower()
     if suffix in (".json", ".jsonl", ".pt", ".pkl", ".h5", ".mat"):
         raise InputError(f"{path}: {suffix} files are not read; save it as CSV, Parquet or .npz")
+    if suffix in (".heic", ".heif", ".avif"):
+        raise InputError(f"{path}: {suffix} pictures are not read; save it as PNG or JPEG")
+    if {".tar", ".tgz", ".7z", ".rar"} & {part.lower() for part in path.suffixes[-2:]}:
+        raise InputError(f"{path} is an archive; unpack it, and name its folder or one file")
     if suffix in (".parquet", ".pq"):
         return _read_parquet(path)
     if suffix in WORKBOOKS:

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,26 +18,29 @@ from .schema import Schema
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")  # none of them runs a program
 SUFFIXES = ".png .jpg .jpeg .jfif .bmp .gif .tif .tiff .webp .pgm .ppm .pbm"
 LARGEST_KEPT = 64  # training images of one size, up to this side, are used as they are
-REDUCED = (32, 32)
+REDUCED, DRAFT = (32, 32), (800, 800)
+
+Sources = Sequence[Path | Image.Image]
 
 
 def is_image(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES.split()
 
 
-def read(files: list[Path], schema: Schema | None, source: Path) -> tuple[np.ndarray, Schema]:
+def read(files: Sources, schema: Schema | None, source: object) -> tuple[np.ndarray, Schema]:
     decided = schema or _schema_for(files)
     limits.check_memory(len(files) * decided.width, source)
     x = np.empty((len(files), decided.width), np.uint8)
-    for row, file in zip(x, files, strict=True):
-        row[:] = as_row(_open(file), decided, file)
+    for at, file in enumerate(files):
+        row_name = file if isinstance(file, Path) else f"picture {at + 1}"
+        x[at] = as_row(_open(file), decided, row_name)
     if schema is None:
         centred = decided.image_shape == (digits.SIDE, digits.SIDE) and digits.mostly_centred(x)
         decided = replace(decided, centred=centred, dim_rows=has_dim_rows(x))
     return x, decided
 
 
-def _schema_for(files: list[Path]) -> Schema:
+def _schema_for(files: Sources) -> Schema:
     """The size and colours to train at, judged from a spread of the files."""
     sizes, coloured, deep, bright = set(), False, False, False
     for stored in map(_open, files[:: max(1, len(files) // 64)]):
@@ -68,11 +72,13 @@ def as_row(picture: Image.Image, schema: Schema, source: object) -> np.ndarray:
     return np.asarray(picture.resize((width, height), Image.Resampling.LANCZOS)).ravel()
 
 
-def _open(file: Path) -> Image.Image:
+def _open(file: Path | Image.Image) -> Image.Image:
+    if isinstance(file, Image.Image):
+        return file
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(file, formats=FORMATS) as stored:
             limits.check(stored.width * stored.height, limits.IMAGE_PIXELS, f"pixels in {file}")
-            stored.draft(None, (2 * digits.WORKING_SIDE,) * 2)  # a JPEG decodes faster when reduced
+            stored.draft(None, DRAFT)  # a JPEG decodes faster when reduced
             return ImageOps.exif_transpose(stored)  # this reads the pixels, while errors are caught
     except InputError:
         raise

@@ -170,11 +170,11 @@ def read_inputs(x: Any, request: Request) -> Rows:
         return test or rows
     x = list(x) if isinstance(x, Iterator) else x
     x = [x] if isinstance(x, Image.Image | dict) else x
+    x = list(x) if schema.image_shape and _are_image_files(x) else x
     if _is_list_of(x, os.PathLike | str if schema.image_shape else os.PathLike):
         return folders.read_files(list(map(Path, x)), request)
     if _is_list_of(x, Image.Image):
-        pictures = [images.as_row(item, schema, f"picture {at}") for at, item in enumerate(x, 1)]
-        return Rows(np.stack(pictures), None, schema)
+        return Rows(images.read(x, schema, "the pictures")[0], None, schema)
     if _is_list_of(x, dict):
         from . import formats, tables
 
@@ -208,6 +208,10 @@ def _read_memory(data: Any, request: Request) -> Rows:
         raise InputError("the data set must be a name, a path, a data frame or (X, y)")
     if isinstance(x, np.ndarray) and x.shape[1:] == (1,) and _are_texts(x[:100, 0]):
         x = x[:, 0] if any(" " in str(text).strip() for text in x[:100, 0]) else x  # not "1.5"
+    unlike = _is_list_of(x, Image.Image) and len({(item.size, item.mode) for item in x}) > 1
+    if pair and (unlike or _are_image_files(x)):
+        x, schema = images.read(x if unlike else list(map(Path, x)), request.schema, "X")
+        request = replace(request, schema=schema)
     if pair and not _is_frame(x) and not _are_texts(x):
         _refuse_table_options(request, "label")
         return arrays.as_labelled(x, y, request, "X")
@@ -223,6 +227,14 @@ def _read_memory(data: Any, request: Request) -> Rows:
 
 def _is_list_of(x: Any, kind: Any) -> bool:
     return isinstance(x, list | tuple) and bool(x) and all(isinstance(item, kind) for item in x)
+
+
+def _are_image_files(x: Any) -> bool:
+    """A list, array or series of paths."""
+    if not (isinstance(x, list | tuple) or (getattr(x, "ndim", 0) == 1 and not is_sparse(x))):
+        return False
+    named = (isinstance(item, str | os.PathLike) and images.is_image(Path(item)) for item in x)
+    return len(x) > 0 and all(named)
 
 
 def _is_frame(x: Any) -> bool:

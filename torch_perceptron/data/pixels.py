@@ -66,6 +66,11 @@ def image_shape(x: np.ndarray, shape: tuple[int, ...], sure: bool) -> tuple[int,
     return shape if (of_bytes or not flat) and _is_smooth(rows.view(-1, *shape).numpy()) else None
 
 
+def extent(image: np.ndarray) -> int:
+    """The longer side of the box around what is not 0."""
+    return max(int(np.ptp(axis)) + 1 for axis in np.nonzero(image))
+
+
 def _in_range(rows: Tensor) -> Tensor:
     """Standardised images, from about −1 to 3, fit neither scale."""
     low, high = rows.aminmax(dim=1)

@@ -143,7 +143,7 @@ def is_sort_key(cells: Cells, column: int, labels: np.ndarray) -> bool:
     like_timestamps = np.ptp(values) < 0.1 * np.abs(values).max()
     shares = np.unique(labels, return_counts=True)[1] / len(labels)
     changes, if_shuffled = np.count_nonzero(np.diff(labels)), len(labels) * (1 - shares @ shares)
-    sorted_by_class = changes < max(len(shares), if_shuffled / 10)
+    sorted_by_class = changes < len(shares) or changes < if_shuffled / 10
     return not (counts_rows or like_timestamps or sorted_by_class)
 
 

@@ -12,7 +12,7 @@ from ..kernels.scoring import check_finite
 from ..utils.arrays import Mapped, as_numbers, as_rows, is_sparse
 from ..utils.errors import InputError
 from ..utils.text import Numbered
-from . import pixels
+from . import digits, pixels
 
 Kind = Literal["number", "category", "text"]
 
@@ -93,7 +93,8 @@ class Schema:
     def _checked(self, x: np.ndarray, source: object) -> np.ndarray:
         x = x.reshape(len(x), self.width)
         check_finite(x, source, allow_nan=self.gaps)
-        return pixels.as_bytes(x, self.dim_rows, source) if self.image_shape else x
+        x = pixels.as_bytes(x, self.dim_rows, source) if self.image_shape else x
+        return digits.on_dark_paper(x) if self.centred else x
 
     def _conform_sparse(self, x: Any, source: object) -> Any:
         # Rows that were read from a LIBSVM file end at the last feature that it uses.

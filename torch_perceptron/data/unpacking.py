@@ -51,5 +51,7 @@ def _unzip(path: Path, _mode: str) -> IO[bytes]:
     with zipfile.ZipFile(path) as archive:
         names = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX" not in n]
         if len(names) != 1:
-            raise InputError(f"{path} holds {len(names)} files; unpack it and name one")
+            raise InputError(
+                f"{path} holds {len(names)} files; unpack it, and name its folder or one file"
+            )
         return archive.open(names[0])

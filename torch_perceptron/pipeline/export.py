@@ -49,5 +49,7 @@ def export(model: Classifier, path: Path) -> None:
     program.model.metadata_props["classes"] = json.dumps(model.classes)
     if model.schema.columns:
         program.model.metadata_props["features"] = json.dumps(model.schema.columns)
+    if model.schema.image_shape:
+        program.model.metadata_props["image_shape"] = json.dumps(model.schema.image_shape)
     with replacing(path) as partial:
         partial.write_bytes(program.model_proto.SerializeToString())
