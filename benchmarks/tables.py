@@ -22,7 +22,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from torch_perceptron import PerceptronClassifier, train
 
-from .common import duration, header, isolated, once, row, run_groups
+from .common import duration, header, isolated, once, row, run_groups, timed
 
 FILES = {  # name: file, label, how pandas reads it
     "titanic": ("titanic-train.csv", "Survived", {}),
@@ -122,6 +122,24 @@ def raw(folder: Path) -> None:
     row("mean", *(f"{score:.2f}" for score in np.mean(figures, 0)))
 
 
+def collinear(folder: Path) -> None:
+    """Readings that share a drift 50 times their noise. The class is in two of their differences."""
+    header("sensors", "rows", "default", '`init="zeros"`', "standardised `LogisticRegression`")
+    fits = (
+        PerceptronClassifier(),
+        PerceptronClassifier(init="zeros"),
+        make_pipeline(StandardScaler(), LogisticRegression()),
+    )
+    for sensors, rows in ((3, 300), (30, 2000), (30, 50_000)):
+        random = np.random.default_rng(0)
+        noise = random.normal(size=(rows + 10_000, sensors))
+        x = noise + 50 * random.normal(size=(len(noise), 1))
+        y = noise[:, :3] @ [2, -1, -1] + random.logistic(size=len(x)) > 0
+        timings = [timed(partial(model.fit, x[:rows], y[:rows])) for model in fits]
+        cells = (f"{m.score(x[rows:], y[rows:]):.1%}, {duration(s)}" for s, m in timings)
+        row(str(sensors), f"{rows:,}", *cells)
+
+
 def million(folder: Path) -> None:
     """From file to model, imports and a warm-up apart. Both sides learn from every row."""
     small = folder / "tables/adult.data"
@@ -144,4 +162,4 @@ def million(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_groups([accuracy, raw, million], "pandas", needs_folder=True)
+    run_groups([accuracy, raw, collinear, million], "pandas", needs_folder=True)

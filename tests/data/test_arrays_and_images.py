@@ -130,11 +130,14 @@ def test_an_array_on_light_paper_is_read_as_its_picture_is(sample, digit_model):
     np.testing.assert_array_equal(shifted, before)
 
 
-def test_digits_saved_as_jpeg_are_still_like_mnist(tmp_path, sample):
+def test_digits_saved_as_jpeg_are_still_like_mnist(tmp_path, sample, command, cli):
     for number, (row, label) in enumerate(zip(sample[0][:60], sample[1], strict=False)):
-        (tmp_path / str(label)).mkdir(exist_ok=True)
-        Image.fromarray(row.reshape(28, 28)).save(tmp_path / str(label) / f"{number}.jpg")
-    assert read_file(tmp_path)[0].schema.centred
+        (tmp_path / "jpg" / str(label)).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(row.reshape(28, 28)).save(tmp_path / f"jpg/{label}/{number}.jpg")
+    Image.fromarray(np.roll(row.reshape(28, 28), 4, 1)).save(tmp_path / f"jpg/{label}/aside.png")
+    run = command("--epochs 1 --dataset", tmp_path / "jpg")
+    assert load(run.folder).schema.centred
+    assert f"{run.results['test']['accuracy']:.2%}" in cli("evaluate", run.folder).out
 
 
 @pytest.mark.parametrize("form", [list, np.array, lambda paths: list(map(Image.open, paths))])

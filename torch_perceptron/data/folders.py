@@ -49,7 +49,7 @@ def read(path: Path, request: Request) -> tuple[Rows, Rows | None]:
         testing = [folder for folder in testing if _has_classes(folder, classes)]
         if others := [f.name for f in folders if f not in (*training, *testing[:1])]:
             train.notes.append(f"Left out the folders {listing(others)}.")
-        with_schema = replace(request, schema=train.schema)
+        with_schema = replace(request, schema=train.schema, again=False)
         return train, _read_folder(_past_wrappers(testing[0])[0], with_schema) if testing else None
     if _repeat_their_subfolders(folders) and not (request.options.digits or request.schema):
         raise InputError(
@@ -70,7 +70,7 @@ def read_files(files: list[Path], request: Request, of_text: bool = False) -> Ro
         x = Table.of_texts([read_text(file) for file in files])
         schema = schema or Schema(1, columns=("text",), kinds=("text",))
     else:
-        x, schema = images.read(files, schema, files[0].parent)
+        x, schema = images.read(files, request, files[0].parent)
     return Rows(x, None, schema, names=list(map(str, files)))
 
 

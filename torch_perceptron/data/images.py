@@ -12,6 +12,7 @@ from PIL import Image, ImageOps
 from ..utils import limits
 from ..utils.errors import InputError
 from . import digits
+from .dataset import Request
 from .pixels import DIM, has_dim_rows
 from .schema import Schema
 
@@ -27,13 +28,15 @@ def is_image(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES.split()
 
 
-def read(files: Sources, schema: Schema | None, source: object) -> tuple[np.ndarray, Schema]:
+def read(files: Sources, request: Request, source: object) -> tuple[np.ndarray, Schema]:
+    schema = request.schema
     decided = schema or _schema_for(files)
+    reading = replace(decided, centred=False) if request.again else decided  # as the first time
     limits.check_memory(len(files) * decided.width, source)
     x = np.empty((len(files), decided.width), np.uint8)
     for at, file in enumerate(files):
         row_name = file if isinstance(file, Path) else f"picture {at + 1}"
-        x[at] = as_row(_open(file), decided, row_name)
+        x[at] = as_row(_open(file), reading, row_name)
     if schema is None:
         centred = decided.image_shape == (digits.SIDE, digits.SIDE) and digits.mostly_centred(x)
         decided = replace(decided, centred=centred, dim_rows=has_dim_rows(x))

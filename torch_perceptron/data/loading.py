@@ -174,7 +174,7 @@ def read_inputs(x: Any, request: Request) -> Rows:
     if _is_list_of(x, os.PathLike | str if schema.image_shape else os.PathLike):
         return folders.read_files(list(map(Path, x)), request)
     if _is_list_of(x, Image.Image):
-        return Rows(images.read(x, schema, "the pictures")[0], None, schema)
+        return Rows(images.read(x, request, "the pictures")[0], None, schema)
     if _is_list_of(x, dict):
         from . import formats, tables
 
@@ -210,7 +210,7 @@ def _read_memory(data: Any, request: Request) -> Rows:
         x = x[:, 0] if any(" " in str(text).strip() for text in x[:100, 0]) else x  # not "1.5"
     unlike = _is_list_of(x, Image.Image) and len({(item.size, item.mode) for item in x}) > 1
     if pair and (unlike or _are_image_files(x)):
-        x, schema = images.read(x if unlike else list(map(Path, x)), request.schema, "X")
+        x, schema = images.read(x if unlike else list(map(Path, x)), request, "X")
         request = replace(request, schema=schema)
     if pair and not _is_frame(x) and not _are_texts(x):
         _refuse_table_options(request, "label")
