@@ -123,7 +123,7 @@ def raw(folder: Path) -> None:
 
 
 def collinear(folder: Path) -> None:
-    """Readings that share a drift 50 times their noise. The class is in two of their differences."""
+    """Readings that share a drift 50 times their noise. The class is in a contrast of three."""
     header("sensors", "rows", "default", '`init="zeros"`', "standardised `LogisticRegression`")
     fits = (
         PerceptronClassifier(),
