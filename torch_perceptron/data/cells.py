@@ -14,13 +14,18 @@ from .labels import NO_LABEL, Labels
 
 SAMPLED = 400  # cells, from all over a column: enough to see its kind
 NO_CATEGORY = NO_LABEL | {"."}
-MISSING = NO_CATEGORY | {"none", "-", "--", "\\n", "(null)", "[null]"}  # among numbers
+MISSING = NO_CATEGORY | {"none", "-", "--", "–", "—", "\\n", "(null)", "[null]"}  # among numbers
 NUMBER = re.compile(
     r"[-+−]?(\d+([.,\s']\d{3})*([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|true|false", re.IGNORECASE
 )
-# 1,234 could be a thousand and more; any other comma between digits can only be a decimal mark.
-DECIMAL_COMMA = re.compile(r"[-+−]?(?![1-9]\d{0,2},\d{3}$)\d*,\d+([eE][-+]?\d+)?")
-DECIMAL_POINT = re.compile(r"-?(?![1-9]\d{0,2}\.\d{3}$)\d*\.\d+")
+# A number that shows its decimal mark: by using it, but not as in 1,234, or the other one twice.
+SHOWS_COMMA, SHOWS_POINT = (
+    re.compile(
+        rf"[-+−]?(?![1-9]\d{{0,2}}{mark}\d{{3}}$)"
+        rf"(\d*([{other}\s']\d{{3}})*{mark}\d+([eE][-+]?\d+)?|\d+({other}\d{{3}}){{2,}})"
+    )
+    for mark, other in ((",", r"\."), (r"\.", ","))
+)
 LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
@@ -135,18 +140,19 @@ class Cells:
         """3.562 may be thousands: among whole numbers, or if the file has no other decimals."""
         codes, cells = self.distinct(column)
         dotted = [index for index, cell in enumerate(cells) if "." in cell.strip(".")]
+        whole = any(cell.lstrip("-").isdecimal() for cell in cells)
         alike = dotted and all(LIKE_THOUSANDS.fullmatch(cells[index]) for index in dotted)
-        if alike and (_any_whole(cells) or not self._decimal_point):
+        if alike and (whole or not self._decimal_point):
             raise self.bad_cell(column, int(np.argmax(codes == dotted[0])))
 
     @cached_property
     def _decimal_point(self) -> bool:
         """Between semicolons, a column is read as floats only if its points leave no doubt."""
-        return self._had_floats or any(map(DECIMAL_POINT.fullmatch, self._numbers_as_text))
+        return self._had_floats or any(map(SHOWS_POINT.fullmatch, self._numbers_as_text))
 
     @cached_property
     def _decimal_comma(self) -> bool:
-        return any(map(DECIMAL_COMMA.fullmatch, self._numbers_as_text))
+        return any(map(SHOWS_COMMA.fullmatch, self._numbers_as_text))
 
     @cached_property
     def _numbers_as_text(self) -> set[str]:
@@ -156,14 +162,15 @@ class Cells:
     def _has_decimal_comma(self, column: int) -> bool:
         """Its own cells decide if they can: another column's 1,2 may be a list of answers."""
         own = self.sample(column)
-        if any(map(DECIMAL_COMMA.fullmatch, own)):
+        if any(map(SHOWS_COMMA.fullmatch, own)):
             return True
-        if any(map(DECIMAL_POINT.fullmatch, own)):
+        if any(map(SHOWS_POINT.fullmatch, own)):
             return False
-        if any("," in cell for cell in own):  # as in 2,900, which beside 850 is in doubt
-            signs = self.semicolons + self._decimal_comma
-            return signs > _any_whole(own)
-        return self._decimal_comma
+        if not any("," in cell for cell in own):
+            return self._decimal_comma
+        if any(re.fullmatch(r"-?[1-9]\d\d", cell) for cell in own):  # 850 beside 2,900
+            return self.semicolons and self._decimal_comma
+        return self.semicolons or self._decimal_comma
 
     def _parse(self, cells: pa.ChunkedArray, column: int) -> np.ndarray:
         values = None if cells.null_count else _cast(cells, pa.uint8())
@@ -188,7 +195,7 @@ class Cells:
         proof = rf"^[-−]?\d{{1,3}}{other}\d{{3}}({other}\d{{3}}|{mark}\d)"
         proven = pc.any(pc.match_substring_regex(text, proof)).as_py()
         groups = rf"[{other if proven else ''}\pZ']"
-        grouped = rf"^[-−]?[1-9]\d{{0,2}}({groups}\d{{3}})+({mark}\d+)?$"
+        grouped = rf"^[-−]?\d{{1,3}}({groups}\d{{3}})+({mark}\d+)?$"
         joined = pc.replace_substring_regex(text, groups, "")
         text = pc.if_else(pc.match_substring_regex(text, grouped), joined, text)
         if decimal_comma:
@@ -197,10 +204,6 @@ class Cells:
             text = pc.replace_substring_regex(text, old, new)
         plain = pc.match_substring_regex(text, r"^-?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$")
         return pc.if_else(missing, "nan", pc.if_else(plain, text, "inf")).cast(pa.float64())
-
-
-def _any_whole(cells: list[str]) -> bool:
-    return any(cell.lstrip("-").isdecimal() for cell in cells)
 
 
 def _strings(cells: pa.ChunkedArray) -> list[str]:

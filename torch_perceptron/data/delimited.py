@@ -14,12 +14,13 @@ from ..utils import limits
 from ..utils.errors import InputError
 from ..utils.text import plural
 from . import dialect
-from .cells import DECIMAL_COMMA, LIKE_THOUSANDS, Cells
+from .cells import LIKE_THOUSANDS, SHOWS_COMMA, Cells
 from .dataset import Request
 from .header import LABEL_NAMES, LIKELY_LABEL_NAMES, Header
 
 GAPS = ["", "NA", "N/A", "NaN", "nan", "null", "NULL", "?", " ?"]  # others take the slow way
 PLAIN = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d*)?([eE][-+]?\d+)?")
+MOST_COPIED = 2**26  # bytes
 REPEATING = pa.dictionary(pa.int32(), pa.string())
 
 
@@ -98,7 +99,7 @@ def _column_types(
         with suppress(InputError):
             verbatim.add(header.find(str(name)))
     wary = separator == ";" or any(
-        "," in c and DECIMAL_COMMA.fullmatch(c) for row in body for c in row
+        "," in c and SHOWS_COMMA.fullmatch(c) for row in body for c in row
     )
 
     def types(column: int) -> list[Any]:
@@ -122,6 +123,7 @@ def _read(
     """The columns, and each row's number in the file."""
     names, careful = [str(column) for column in range(len(types))], False
     ragged: list[Any] = []
+    buffer = data if len(data) > MOST_COPIED else _in_arrows_memory(data)
 
     def skip_if_blank(row: Any) -> str:
         ragged.append(row)
@@ -131,7 +133,7 @@ def _read(
         ragged.clear()
         try:
             table = pyarrow.csv.read_csv(
-                pa.BufferReader(data),
+                pa.BufferReader(buffer),
                 pyarrow.csv.ReadOptions(
                     use_threads=not careful,  # only one thread knows the number of a ragged row
                     block_size=min(2**30, max(2**22, 2**14 * len(names), 2**27 * careful)),
@@ -167,6 +169,16 @@ def _read(
                 raise InputError(f"{source} has no rows that can be read: {error}") from error
     lines = np.arange(table.num_rows + len(ragged)) + skipped + 1
     return table.columns, np.delete(lines, [row.number - skipped - 1 for row in ragged])
+
+
+def _in_arrows_memory(data: bytes) -> pa.Buffer:
+    """An Arrow thread that lets go of Python's bytes while Python exits hangs the process.
+
+    The work on a large file outlasts those threads.
+    """
+    buffer = pa.allocate_buffer(len(data))
+    memoryview(buffer).cast("B")[:] = data
+    return buffer
 
 
 def _unquoted(cells: Cells) -> Cells:

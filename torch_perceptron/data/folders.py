@@ -16,7 +16,7 @@ from .table import Table
 DOCUMENTS = (".txt", ".text", ".md", ".eml", ".html", ".htm", "")
 BY_LINE = "--header no --delimiter tab"
 UNLABELLED = re.compile(r"(?i)unsup(ervised)?|unlabell?ed")
-TRAINING = re.compile(r"(?i)(.*[\W_])?train(ing)?([\W_].*|set|data|images|\d+)?")
+TRAINING = re.compile(r"(?i)(.*[\W_])?train(ing)?([\W_].*|set|data|images)?")
 TESTING = re.compile(
     r"(?i)(.*[\W_])?(test(ing)?|val(id|idation)?|dev|eval)([\W_].*|set|data|images|\d+)?"
 )
@@ -78,16 +78,8 @@ def _read_folder(path: Path, request: Request) -> Rows:
     found, schema = _files_in(path) if path.is_dir() else [path], request.schema
     wanted = request.options.digits
     classes = _subfolders(path) if request.labelled else []
-    names = {folder.name for folder in classes}
-    aside = [
-        folder
-        for folder in classes
-        if folder.name not in wanted
-        and (
-            UNLABELLED.fullmatch(folder.name)
-            or len(names & _inner_names(folder) - {folder.name}) > 1
-        )
-    ]
+    aside = [f for f in classes if UNLABELLED.fullmatch(f.name)] + _copy_among(classes)
+    aside = [folder for folder in aside if folder.name not in wanted]
     found = [file for file in found if not any(map(file.is_relative_to, aside))]
     pictures = [file for file in found if images.is_image(file)]
     documents = [f for f in found if is_document(f) and not (request.labelled and f.parent == path)]
@@ -124,6 +116,13 @@ def _subfolders(folder: Path) -> list[Path]:
 
 def _inner_names(folder: Path) -> set[str]:
     return {inner.name for inner in _subfolders(folder)}
+
+
+def _copy_among(classes: list[Path]) -> list[Path]:
+    """The only one with subfolders, if those are all the others again, as archives often have."""
+    nested = [folder for folder in classes if _subfolders(folder)]
+    others = {folder.name for folder in classes if folder not in nested}
+    return nested if len(nested) == 1 < len(others) and others == _inner_names(nested[0]) else []
 
 
 def _has_classes(folder: Path, classes: list[Path]) -> bool:

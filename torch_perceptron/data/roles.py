@@ -20,12 +20,12 @@ SURE_IDENTIFIER = re.compile(
     r"(?i:|index|idx|unnamed: ?\d+|__index_level_\d+__|(.*[ ._-])?id)|.*[a-z]I[dD]"
 )
 MAYBE_IDENTIFIER = re.compile(r"(?i)#|row|.*(id|no\.?|nr\.?|number)")
-KEY_NAME = re.compile(r"(?i:(.*[ ._-])?(key|code|num|ref)|.*#)|.*[a-z](Key|Code|Num|Ref)")
+KEY_NAME = re.compile(r"(?i:(.*(?<!of)[ ._-])?(key|code|num|ref)|.*#)|.*[a-z](Key|Code|Num|Ref)")
 ENDS_BY_CHANCE = re.compile(r".*[a-z](id|no)|.*[A-Z](ID|NO)")  # as in paid and casino
 DATE_CELL = re.compile(r"\d+[-/.:]\w+[-/.:]\d.*")
 TIME_OF_DAY = re.compile(r"\d\d?:\d\d.*")
 DATE_NAME = re.compile(
-    r"(?i:(.*[ ._-])?(date|time|(date|time)(time|stamp)|at))|.*[a-z](Date|Time|At)"
+    r"(?i:(.*(?<![ ._-]to)[ ._-])?(date|time|(date|time)(time|stamp)|at))|.*[a-z](Date|Time|At)"
 )
 DATE_DIGITS = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])([0-2]\d|3[01])(\.0)?")
 WITH_UNIT = re.compile(r"[$€£¥] ?-?[\d.,]+|-?[\d.,]+ ?(\W|[^\W\d]{1,4})")
@@ -110,7 +110,8 @@ def _identifies(cells: Cells, column: int) -> bool:
     if count < 10 or distinct < 0.9 * count:
         return False
     shuffled_counter = unique and np.ptp(values) + 1 == count
-    named_so = (maybe and not ENDS_BY_CHANCE.fullmatch(name)) or KEY_NAME.fullmatch(name)
+    is_key = KEY_NAME.fullmatch(name) and values.max() < 10 * values.min()  # of like lengths
+    named_so = is_key or (maybe and not ENDS_BY_CHANCE.fullmatch(name))
     return bool(in_order or shuffled_counter or (named_so and count >= (30 if unique else 200)))
 
 
@@ -139,11 +140,11 @@ def is_sort_key(cells: Cells, column: int, labels: np.ndarray) -> bool:
     patterns = (SURE_IDENTIFIER, MAYBE_IDENTIFIER, KEY_NAME, DATE_NAME)
     if not name or any(pattern.fullmatch(name) for pattern in patterns) or values is None:
         return False
-    counts_rows = (np.abs(np.diff(values)) == 1).mean() > 0.8 or np.ptp(values) + 1 == len(values)
+    counts_rows = np.ptp(values) < 5 * len(values) and len(np.unique(values)) == len(values)
     like_timestamps = np.ptp(values) < 0.1 * np.abs(values).max()
     shares = np.unique(labels, return_counts=True)[1] / len(labels)
     changes, if_shuffled = np.count_nonzero(np.diff(labels)), len(labels) * (1 - shares @ shares)
-    sorted_by_class = changes < len(shares) or changes < if_shuffled / 10
+    sorted_by_class = changes < len(shares) or changes < if_shuffled / 5
     return not (counts_rows or like_timestamps or sorted_by_class)
 
 

@@ -69,6 +69,7 @@ class Trainer:
         one_per_class: bool = False,
         tol: float = 0.0,
         rows_before: int | None = None,
+        collinear: bool | None = None,  # if it is known already
     ) -> None:
         limits.check(len(rows), limits.ROWS, "rows")
         self.divisor, self.world, self.tol = divisor, world, tol
@@ -95,6 +96,8 @@ class Trainer:
         limits.check(self.train.features, most, "features")
 
         facts = defaults.Facts(self.train, classes, divisor, world, rows_before or 0, self.partial)
+        if collinear is not None:
+            facts.collinear = collinear
         self.epochs_to_settle = defaults.epochs_to_settle(settings, facts)
         self.settings = settings = defaults.fill(settings, facts)
         is_mlp = settings.model == "mlp"
@@ -102,8 +105,9 @@ class Trainer:
         self.class_map = ClassMap(classes, scheme, one_per_class=one_per_class or is_mlp)
         kind = Backprop if is_mlp else Learner
         self.learner = kind(settings, self.class_map, self.train, divisor, world)
+        self._collinear = settings.init == "lda" and facts.collinear
         if isinstance(self.learner, Learner) and settings.init == "lda":
-            weight, bias = discriminant(self.train, classes, world, collinear=facts.collinear)
+            weight, bias = discriminant(self.train, classes, world, collinear=self._collinear)
             if self.class_map.paired:
                 signs = torch.from_numpy(self.class_map.signs.T).to(weight)
                 weight, bias = signs @ weight, signs @ bias
@@ -166,7 +170,8 @@ class Trainer:
         same: dict[str, Any] = {"epochs": len(self.history), "validation": None, "patience": None}
         same["class_weight"] = None  # the rows carry their weights already
         settings = replace(self.settings, **same | changes)
-        return Trainer(settings, rows or self.train, self.class_map.classes, divisor=self.divisor)
+        rows, classes = rows or self.train, self.class_map.classes
+        return Trainer(settings, rows, classes, divisor=self.divisor, collinear=self._collinear)
 
     def state_dict(self) -> dict[str, Any]:
         """All that is needed to go on, between two epochs. Its tensors are not copies."""

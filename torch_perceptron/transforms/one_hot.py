@@ -98,13 +98,13 @@ def _find(found: list[str], known: list[str]) -> np.ndarray:
     own = np.array(match_spellings(found, known), np.int32)
     if (own >= 0).all():
         return own
-    is_flag = {spelling_key(word) for word in known} <= {"", *FLAGS}  # else 1 and N are only codes
+    swaps = {"none": ""}  # as pandas reads it
+    if {spelling_key(word) for word in known} <= {"", *FLAGS}:  # else 1 and N are only codes
+        swaps |= FLAGS
 
     def plain(word: str) -> str:
         key = spelling_key(re.sub(PRICE, r"\1", word))
-        return (
-            FLAGS.get(key, key) if is_flag else "" if key == "none" else key
-        )  # as pandas reads it
+        return swaps.get(key, key)
 
     counts = Counter(keys := list(map(plain, known)))
     places = {key: at for at, key in enumerate(keys) if counts[key] == 1}
