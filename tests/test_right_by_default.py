@@ -158,6 +158,11 @@ def test_folders_that_are_no_classes_are_left_out(tmp_path, unlabelled):
     assert (labels_of(rows), test) == (["x", "y"], None)
 
 
+def test_numbered_sessions_are_no_copy_of_numbered_classes(tmp_path):
+    save_images(tmp_path, ["0/1", "0/2", "1", "2", "3/1", "3/2"])
+    assert set(labels_of(read_file(tmp_path)[0])) == {0, 1, 2, 3}
+
+
 def test_train_and_test_are_never_learnt_as_classes(tmp_path):
     save_images(tmp_path, ["train", "test1"])
     with pytest.raises(InputError, match="has no label"):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow
 import pytest
 
 from tests.helpers import read_file
@@ -32,6 +33,37 @@ def test_a_list_of_answers_leaves_other_columns_their_points(tmp_path):
 def test_one_cell_can_show_that_commas_part_thousands(tmp_path, proof, value):
     rows = read(tmp_path, amount=["850", "2,900", proof], label=list("aba"))
     assert rows.x[:, 0].tolist() == [850, 2900, value]
+
+
+@pytest.mark.parametrize(
+    "sep, cells, other, values",
+    [
+        ("\t", ["8.380,59", "0"], "49,90", [8380.59, 0]),
+        (";", ["48,559.15", "0"], "1", [48559.15, 0]),
+        (";", ["2.970.204", "1.500"], "1", [2970204, 1500]),
+        ("|", ["8,679", "0"], "18,27", [8.679, 0]),
+        (";", ["2,925", "3"], "1", [2.925, 3]),
+        (";", ["2,925", "850"], "2.919,19", [2.925, 850]),
+    ],
+)
+def test_marks_that_leave_little_doubt(tmp_path, sep, cells, other, values):
+    assert read(tmp_path, sep, a=cells, b=other, label=["x", "y"]).x[:, 0].tolist() == values
+
+
+def test_arrows_threads_hold_none_of_pythons_memory(tmp_path, monkeypatch):
+    """One that did could hang the process as it exits."""
+    given, reader = [], pyarrow.BufferReader
+    monkeypatch.setattr(pyarrow, "BufferReader", lambda data: given.append(data) or reader(data))
+    read(tmp_path, x=NOISE, label=LABELS)
+    assert [data.is_mutable for data in given] == [True]  # bytes are not
+
+
+def test_ids_with_gaps_do_not_leak_from_a_nearly_sorted_file(tmp_path):
+    random = np.random.default_rng(0)
+    patient = np.sort(random.choice(300, 200, replace=False))
+    label = patient + random.normal(0, 60, 200) > 150
+    codes = [f"CAD{1001 + k}" for k in range(200)]
+    assert read(tmp_path, patient=patient, c=codes, x=NOISE, label=label).schema.columns == ("x",)
 
 
 def test_bare_money_is_read_in_the_marks_of_its_own_file(tmp_path):
@@ -75,6 +107,7 @@ def test_keys_and_dates_as_numbers_are_left_out_unless_chosen(name, values):
 def test_what_only_resembles_a_key_or_a_date_is_a_feature(tmp_path):
     shift = np.array(["06:00-14:00", "14:00-22:00"])[AMOUNTS % 2]
     columns = {"turkey": 11 * AMOUNTS, "time": 40_000 + AMOUNTS, "code": AMOUNTS % 9, "at": shift}
+    columns |= {"lines_of_code": 11 * AMOUNTS, "sales_to_date": 40_000.5 + AMOUNTS}
     assert read(tmp_path, **columns, label=LABELS).schema.columns == tuple(columns)
 
 

@@ -131,6 +131,23 @@ def test_collinear_columns_beside_categories(categories):
     assert accuracy > 0.9 and abs(probabilities.max(1).mean() - accuracy) < 0.06
 
 
+def test_a_row_in_the_wrong_unit_does_not_spoil_the_start():
+    scores = []
+    for seed in range(4):
+        x = np.random.default_rng(seed).lognormal(0, 0.4, (2500, 6))
+        y = x @ [1, -1, 0.5, 0, 0, 0] > 0.5
+        x[5] *= 1000
+        scores.append(PerceptronClassifier().fit(x[:500], y[:500]).score(x[500:], y[500:]))
+    assert np.mean(scores) > 0.85
+
+
+def test_confidence_on_a_small_collinear_table():
+    (x, y), (unseen, truth) = sensors(130, 3), sensors(2000, 3, seed=1)
+    probabilities = train((x, y), holdout=0).model.predict_proba(unseen)
+    accuracy = np.mean(probabilities.argmax(1) == truth)
+    assert accuracy > 0.7 and abs(probabilities.max(1).mean() - accuracy) < 0.15
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_features_that_hide_nothing_start_from_zero(seed):
     x, random = sensors(600, seed=seed)[0], np.random.default_rng(seed + 9)

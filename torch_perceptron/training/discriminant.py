@@ -5,6 +5,7 @@ much of their noise. Class means and one shared covariance give it a better plac
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -16,6 +17,7 @@ from .order import sample
 
 ROWS_PER_FEATURE, FEWEST_ROWS = 32, 8192  # that the covariance is measured on
 LEAST_SHRINKAGE, IF_COLLINEAR = 1e-3, 1e-5
+FAR = 10  # times the median squared distance
 SPARSE_ROWS = 2**13  # made dense at once
 
 
@@ -23,6 +25,7 @@ def discriminant(
     rows: Loader, classes: int, world: World, *, collinear: bool = False
 ) -> tuple[Tensor, Tensor]:
     """Weights [classes, features] and biases [classes], whose scores are logits."""
+    rows = _with_far_rows_lighter(rows) if collinear else rows
     sums = torch.zeros(classes, rows.features, dtype=torch.float64, device=rows.device)
     sizes = sums.new_zeros(classes)
     for x, labels, weight in _blocks(rows):
@@ -38,6 +41,15 @@ def discriminant(
     weight = torch.cholesky_solve((means - centre).T, factor).T
     bias = sizes.log() - (weight * (means + centre)).sum(1) / 2
     return weight, bias - bias.mean()
+
+
+def _with_far_rows_lighter(rows: Loader) -> Loader:
+    """With no shrinking, a few giants would decide the covariance."""
+    centre = _dense(rows.take(sample(len(rows), 256))).median(0).values
+    distances = torch.cat([(x - centre).double().square().sum(1) for x, _, _ in _blocks(rows)])
+    far = FAR * distances[distances > 0].median()
+    shares = (far / distances).clamp(max=1).nan_to_num(1).numpy(force=True)
+    return replace(rows, sample_weight=shares * rows.row_weights)
 
 
 def _covariance(rows: Loader, means: Tensor, world: World, collinear: bool) -> Tensor:
