@@ -125,10 +125,10 @@ def _holds_dates(cells: Cells, column: int) -> bool:
         spans = [(1e9, 2.5e9), (1e12, 2.5e12), *[(25e3, 55e3)] * ("date" in name.casefold())]
         if any(first < low and high < last for first, last in spans):
             return True
-    first = str(cells.columns[column][0].as_py() or "20000101").strip()  # spares most a sample
-    return bool(
-        DATE_DIGITS.fullmatch(first) and all(map(DATE_DIGITS.fullmatch, cells.sample(column)))
-    )
+    first = cells.columns[column][0].as_py()
+    if first not in (None, "") and not DATE_DIGITS.fullmatch(str(first).strip()):
+        return False  # which spares most columns a sample
+    return all(map(DATE_DIGITS.fullmatch, cells.sample(column)))
 
 
 def is_sort_key(cells: Cells, column: int, labels: np.ndarray) -> bool:

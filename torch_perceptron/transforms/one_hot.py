@@ -99,7 +99,7 @@ def _find(found: list[str], known: list[str]) -> np.ndarray:
     if (own >= 0).all():
         return own
     swaps = {"none": ""}  # as pandas reads it
-    if {spelling_key(word) for word in known} <= {"", *FLAGS}:  # else 1 and N are only codes
+    if all(not word or spelling_key(word) in FLAGS for word in known):  # else 1 and N are codes
         swaps |= FLAGS
 
     def plain(word: str) -> str:
