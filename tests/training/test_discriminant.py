@@ -126,6 +126,7 @@ def test_collinear_columns_beside_categories(categories):
     x, y = sensors(3000)
     frame = pd.DataFrame(x).add_prefix("s").assign(site=[f"k{k % categories}" for k in range(3000)])
     run = train((frame[:2000], y[:2000]))
+    assert "Fisher's discriminant" in run.results["notes"][-1]
     probabilities = run.model.predict_proba(frame[2000:])
     accuracy = np.mean(probabilities.argmax(1) == y[2000:])
     assert accuracy > 0.9 and abs(probabilities.max(1).mean() - accuracy) < 0.06

@@ -52,6 +52,11 @@ class Experiment:
                 dataset.notes.append(f"Using the CPU: {reason or 'so does another process'}.")
             else:
                 self._place(choose_device("cuda"))
+        if self.trainer.collinear:
+            dataset.notes.append(
+                "Some features nearly agree, which the rule is slow to learn from, so it starts "
+                "from Fisher's discriminant. --init zeros starts from nothing."
+            )
         if dataset.test and options.data.test and dataset.schema.gaps:
             dataset.notes += self.transforms.notes_on(dataset.test.stored(), dataset.schema)
         train, most = self.trainer.train, (limits.TRACED_ROWS, limits.TRACED_FEATURES)

@@ -105,9 +105,9 @@ class Trainer:
         self.class_map = ClassMap(classes, scheme, one_per_class=one_per_class or is_mlp)
         kind = Backprop if is_mlp else Learner
         self.learner = kind(settings, self.class_map, self.train, divisor, world)
-        self._collinear = settings.init == "lda" and facts.collinear
+        self.collinear = settings.init == "lda" and facts.collinear
         if isinstance(self.learner, Learner) and settings.init == "lda":
-            weight, bias = discriminant(self.train, classes, world, collinear=self._collinear)
+            weight, bias = discriminant(self.train, classes, world, collinear=self.collinear)
             if self.class_map.paired:
                 signs = torch.from_numpy(self.class_map.signs.T).to(weight)
                 weight, bias = signs @ weight, signs @ bias
@@ -171,7 +171,7 @@ class Trainer:
         same["class_weight"] = None  # the rows carry their weights already
         settings = replace(self.settings, **same | changes)
         rows, classes = rows or self.train, self.class_map.classes
-        return Trainer(settings, rows, classes, divisor=self.divisor, collinear=self._collinear)
+        return Trainer(settings, rows, classes, divisor=self.divisor, collinear=self.collinear)
 
     def state_dict(self) -> dict[str, Any]:
         """All that is needed to go on, between two epochs. Its tensors are not copies."""
