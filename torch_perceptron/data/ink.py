@@ -9,8 +9,9 @@ from .pixels import extent
 
 WORKING_SIDE = 400
 FAINTEST = 20  # grey levels between ink and paper
-# A tilted sheet is a rectangle once this share is cut off, with at least that share of paper.
-TRIMS = ((0, 0.4), (0.07, 0.7), (0.14, 0.7))
+# A tilted sheet is a rectangle once its sides are trimmed. The shares of: each side that is cut
+# off, the least paper along each edge, and the least paper in all.
+TRIMS = ((0, 0.9, 0.4), (0.07, 0.99, 0.7), (0.14, 0.99, 0.7))
 
 
 def find(picture: Image.Image, least_width: float, source: object) -> np.ndarray:
@@ -40,12 +41,10 @@ def _on_canvas(grey: np.ndarray) -> np.ndarray:
         regions, _ = ndimage.label(tone)
         boxes = ndimage.find_objects(regions)
         for at in np.flatnonzero(np.bincount(regions.ravel())[1:] > grey.size / 10):
-            for trimmed, least_paper in TRIMS:
+            for trimmed, least_edge, least_paper in TRIMS:
                 box = tuple(_shortened(side, trimmed) for side in boxes[at])
                 paper = regions[box] == at + 1
-                if paper.size and min(edge.mean() for edge in _edges(paper)) > (
-                    0.99 if trimmed else 0.9
-                ):
+                if paper.size and min(edge.mean() for edge in _edges(paper)) > least_edge:
                     holds_a_mark = least_paper < paper.mean() < 1 - 20 / paper.size
                     found += [grey[box]] if holds_a_mark else []
                     break
@@ -97,10 +96,9 @@ def _surroundings(ink: np.ndarray) -> np.ndarray:
     if not (contact.any() and areas.any()):
         return np.zeros(ink.shape, bool)
     free = blobs == areas.argmax()
-    is_stroke = extent(free) > max(WORKING_SIDE / 10, 3 * _thickness(free))
-    return ndimage.binary_dilation(
-        ((contact > 4 * _thickness(free)) & is_stroke)[blobs], iterations=4
-    )
+    thickness = _thickness(free)
+    is_stroke = extent(free) > max(WORKING_SIDE / 10, 3 * thickness)
+    return ndimage.binary_dilation(((contact > 4 * thickness) & is_stroke)[blobs], iterations=4)
 
 
 def _thickness(stroke: np.ndarray) -> float:

@@ -72,9 +72,8 @@ def as_feature(cells: Cells, column: int, role: str) -> str | None:
             len(misfits) <= max(1, cells.rows // 50) and np.asarray(written.wordy)[misfits].all()
         )
         return form if stray and (role == roles.UNITS or _is_money(unit)) else None
-    if unit == "%" or (
-        _is_money(unit) and not unit.isalpha()
-    ):  # never an identifier, even in a sorted list
+    # Under % or a currency's sign it is no identifier, even in a sorted list. CAD1001 may be one.
+    if unit == "%" or (_is_money(unit) and not unit.isalpha()):
         return form
     values = pa.array(written.values(notation), from_pandas=True)
     bare = Cells(Header(cells.source, [cells.header.name(column)], 1), [pa.chunked_array([values])])

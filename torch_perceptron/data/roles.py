@@ -136,9 +136,11 @@ def is_sort_key(cells: Cells, column: int, labels: np.ndarray) -> bool:
 
     Where the rows are sorted by class as well, the two cannot be told apart.
     """
-    name, values = cells.header.names and cells.header.names[column], _whole_numbers(cells, column)
+    name = cells.header.names and cells.header.names[column]
     patterns = (SURE_IDENTIFIER, MAYBE_IDENTIFIER, KEY_NAME, DATE_NAME)
-    if not name or any(pattern.fullmatch(name) for pattern in patterns) or values is None:
+    if not name or any(pattern.fullmatch(name) for pattern in patterns):
+        return False
+    if (values := _whole_numbers(cells, column)) is None:
         return False
     counts_rows = np.ptp(values) < 5 * len(values) and len(np.unique(values)) == len(values)
     like_timestamps = np.ptp(values) < 0.1 * np.abs(values).max()

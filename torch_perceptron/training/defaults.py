@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from ..settings import RANDOM_INITS, Scheme, Settings
+from ..utils.arrays import dense
 from ..utils.errors import SettingError
 from . import collinearity
 from .distributed import World
@@ -98,11 +99,9 @@ class Facts:
         """Do features that nearly agree hide the classes from the rule?"""
         if not 2 <= self.rows.features <= min(MOST_COLLINEAR_FEATURES, self.count // 3):
             return False
-        x = torch.from_numpy(self._sample.toarray() if self.rows.sparse else self._sample)
-        labels, shown = (
-            torch.from_numpy(self._sampled.labels),
-            usual_epochs(self.count) * self.count,
-        )
+        x = dense(self._sample) if self.rows.sparse else torch.from_numpy(self._sample)
+        labels = torch.from_numpy(self._sampled.labels)
+        shown = usual_epochs(self.count) * self.count
         return self._on_all_ranks(self._fractional and collinearity.hides_classes(x, labels, shown))
 
     @property

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..utils.arrays import dense
 from .distributed import World
 from .loader import Loader
 from .order import sample
@@ -45,7 +46,7 @@ def discriminant(
 
 def _with_far_rows_lighter(rows: Loader) -> Loader:
     """With no shrinking, a few giants would decide the covariance."""
-    centre = _dense(rows.take(sample(len(rows), 256))).median(0).values
+    centre = _floats(rows.take(sample(len(rows), 256))).median(0).values
     distances = torch.cat([(x - centre).double().square().sum(1) for x, _, _ in _blocks(rows)])
     far = FAR * distances[distances > 0].median()
     shares = (far / distances).clamp(max=1).nan_to_num(1).numpy(force=True)
@@ -57,7 +58,7 @@ def _covariance(rows: Loader, means: Tensor, world: World, collinear: bool) -> T
 
     Not if the features are `collinear`: shrinking, or float32, would blur their small differences.
     """
-    variances = _dense(rows.take(sample(len(rows), 256))).double().var(0, correction=0)
+    variances = _floats(rows.take(sample(len(rows), 256))).double().var(0, correction=0)
     spread = float(world.mean(variances.mean().cpu())) or 1.0
     centres = means.to(rows.device)
     scatter = centres.new_zeros(rows.features, rows.features)
@@ -87,13 +88,13 @@ def _blocks(rows: Loader) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         weights = torch.from_numpy(rows.sample_weight / rows.sample_weight.mean())
     done = 0
     for x, labels in rows.blocks(SPARSE_ROWS if rows.sparse else len(rows)):
-        x = _dense(x)
+        x = _floats(x)
         yield x, torch.from_numpy(labels).to(x.device), weights[done : done + len(x), None].to(x)
         done += len(x)
 
 
-def _dense(x: Any) -> Tensor:
-    x = x if torch.is_tensor(x) else torch.from_numpy(x.toarray())
+def _floats(x: Any) -> Tensor:
+    x = dense(x)
     return x if x.is_floating_point() else x.float()
 
 
