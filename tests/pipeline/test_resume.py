@@ -65,7 +65,7 @@ def test_rows_from_memory_are_given_again(tmp_path):
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
 @pytest.mark.parametrize("slow, kept", [(False, 3), (True, 2)])
 def test_signals_in_the_third_epoch(command, monkeypatch, name, slow, kept):
-    expected, finish = command(PAIR, f"--epochs {kept}"), Learner.finish_epoch
+    expected, finish = command(PAIR, f"--epochs {kept}"), Learner.finish_epochs
     number, epochs = getattr(signal, name), []
     before = signal.signal(number, signal.default_int_handler)  # whatever pytest inherited
 
@@ -76,7 +76,7 @@ def test_signals_in_the_third_epoch(command, monkeypatch, name, slow, kept):
             signal.raise_signal(number)
         return finish(learner, *arguments)
 
-    monkeypatch.setattr(Learner, "finish_epoch", signal_twice)
+    monkeypatch.setattr(Learner, "finish_epochs", signal_twice)
     monkeypatch.setattr(folder.RunFolder, "checkpoint_is_due", slow)
     run = command(PAIR)
     signal.signal(number, before)

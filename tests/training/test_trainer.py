@@ -83,7 +83,7 @@ def test_from_zero_the_learning_rate_only_scales_the_weights(sample):
 
 
 def test_overflowing_weights_stop_the_run():
-    with pytest.raises(InputError, match="overflowed in epoch 1"):
+    with pytest.raises(InputError, match="overflowed"):
         PerceptronClassifier(batch_size=1).fit([[1e308], [-1e308]], [0, 1])
 
 

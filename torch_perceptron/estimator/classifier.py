@@ -319,7 +319,7 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
                 rows_before=(before.rows_seen if before else 0) if stream else None,
             )
             self._go_on(trainer, before, scaler, start)
-            for epoch in trainer.epochs():
+            for epoch in trainer.epochs(watched=False):
                 if self.verbose:
                     print(f"Epoch {epoch.number}: loss {epoch.loss:.6f}, {epoch.updates} updates")
             learnt = trainer.snapshot().parameters

@@ -29,6 +29,10 @@ class Backend(NamedTuple):
     obstacle: str = ""  # why it is not Triton, where that was expected
 
     @property
+    def runs_several_epochs(self) -> bool:
+        return self.epoch is cpu.epoch
+
+    @property
     def note(self) -> str:
         return self.obstacle and f"Using the torch back end: {self.obstacle}."
 
@@ -72,7 +76,8 @@ def choose_backend(settings: Settings, job: Job) -> Backend:
     if name == "numba" or (name == "auto" and kind == "cpu"):
         if kind != "cpu":
             raise InputError(f"the numba back end runs on the CPU, not on {job.device}")
-        return Backend("numba", joint.epoch if job.rule.joint else cpu.epoch)
+        many = job.rule.joint and job.units >= joint.FEWEST_UNITS
+        return Backend("numba", joint.epoch if many else cpu.epoch)
     if kind != "cuda" and os.environ.get("TRITON_INTERPRET") != "1":
         raise InputError(
             "the triton back end cannot run: it needs a CUDA GPU, "

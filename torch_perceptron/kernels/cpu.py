@@ -42,10 +42,12 @@ NOTE = np.dtype([("unit", np.uint64), ("row", np.uint64), ("error", np.float64)]
 def epoch(
     examples: Examples, order: Tensor, signs: Tensor | None, state: State, rule: Rule
 ) -> Tensor:
+    """An order [epochs, rows] runs that many epochs, and gives figures [epochs, units, 2]."""
     sparse, count = is_sparse(examples.x), state.weights.shape[0]
     laid_out = as_by_feature(state.weights) if sparse else state.weights
     x: Any = for_kernel(examples.x, count)
-    labels, places, weights = examples.labels.numpy(), order.numpy(), laid_out.numpy()
+    labels, weights = examples.labels.numpy(), laid_out.numpy()
+    orders, rows = np.atleast_2d(order.numpy()), order.shape[-1]
     sample_weight = None if examples.sample_weight is None else examples.sample_weight.numpy()
     correction = None if state.correction is None else state.correction.numpy()
     class_signs = None if signs is None else signs.numpy()
@@ -53,15 +55,15 @@ def epoch(
     ahead = min(16, 1 + BYTES_AHEAD // (1 + row_values * (8 if sparse else x.itemsize)))
     adds_bytes = not sparse and x.dtype == np.uint8 and sample_weight is None and not rule.sigmoid
     # A thread takes whole vectors of sparse units. A feature's two vectors are fetched as one.
-    stats, group = np.empty((count, 2)), (LANES if count > 2 * LANES else count) if sparse else 1
+    group = (LANES if count > 2 * LANES else count) if sparse else 1
+    stats = np.zeros((count, len(orders), 2))
 
     def train(groups: slice) -> None:
         part = slice(groups.start * group, groups.stop * group)
         own = weights[part]
-        bytes_form = narrow.narrowed(own, len(places)) if adds_bytes else None
+        bytes_form = narrow.narrowed(own, orders.size) if adds_bytes else None
         wanted, wanted_count, wanted_sign = _units_by_class(class_signs, part, count)
-        units = np.empty(len(own), UNIT)
-        _epoch(
+        _epochs(
             own if bytes_form is None else bytes_form,
             bytes_form,
             own,
@@ -69,7 +71,7 @@ def epoch(
             x,
             labels,
             sample_weight,
-            places,
+            orders,
             (wanted, wanted_count),
             wanted_sign,
             _switch(wanted_sign is None),
@@ -78,21 +80,21 @@ def epoch(
             rule,
             float(state.steps),
             ahead,
-            units,
-            np.empty(len(places), ENTRY),
-            np.empty(min(rule.batch_size, len(places)) * (2 if rule.joint else len(own)), NOTE),
+            stats[part],
+            np.empty(len(own), UNIT),
+            np.empty(rows, ENTRY),
+            np.empty(min(rule.batch_size, rows) * (2 if rule.joint else len(own)), NOTE),
             np.empty(len(own) + LANES),
         )
         if bytes_form is not None:
             narrow.widen(bytes_form, own)
-        stats[part, 0], stats[part, 1] = units["updates"], units["squared_error"]
 
-    work = len(places) * (row_values + 100)  # for each unit; none is shared under the joint rule
+    work = orders.size * (row_values + 100)  # for each unit; none is shared under the joint rule
     work *= 0 if class_signs is None else int(np.count_nonzero(class_signs[0]))
     parallel_for(train, math.ceil(count / group), work)
     if laid_out is not state.weights:
         state.weights.copy_(laid_out)
-    return torch.from_numpy(stats)
+    return torch.from_numpy(stats.swapaxes(0, 1) if order.ndim == 2 else stats[:, 0])
 
 
 def _switch(on: bool) -> bool | None:
@@ -101,7 +103,7 @@ def _switch(on: bool) -> bool | None:
 
 
 @compiled
-def _epoch(
+def _epochs(
     w: np.ndarray,  # the weights to work on: the units' own, or their narrow form
     bytes_form: np.ndarray | None,  # w again, if it is the narrow form
     weights: np.ndarray,
@@ -109,15 +111,16 @@ def _epoch(
     x: Any,
     labels: np.ndarray,
     sample_weight: np.ndarray | None,
-    order: np.ndarray,
+    orders: np.ndarray,
     wanted_units: tuple[np.ndarray, np.ndarray],  # each class's units, and how many
     wanted_sign: np.ndarray | None,
     joint: bool | None,  # these three are switches
     lone: bool | None,
     sigmoid: bool | None,
     rule: Rule,
-    first_step: float,
+    step: float,
     ahead: int,
+    stats: np.ndarray,  # [units, epochs, 2], zeros to fill in
     units: np.ndarray,  # these four are scratch
     queue: np.ndarray,
     notes: np.ndarray,
@@ -132,60 +135,80 @@ def _epoch(
         if bytes_form is not None:
             unit.carried = narrow.largest(bytes_form, len(units) + k) > 0
 
-    queued = 0  # the rows that some unit wants, with their labels and their places in `order`
-    for place in range(len(order)):
-        entry, index = queue[np.uint64(queued)], np.uint64(order[place])
-        entry.row, entry.label, entry.place = locate(x, index), labels[index], place
-        queued += wanted_count[entry.label] > 0 if lone is None else 1
+    for number in range(len(orders)):
+        order = orders[number]
+        queued = 0  # the rows that some unit wants, with their labels and their places in `order`
+        for place in range(len(order)):
+            entry, index = queue[np.uint64(queued)], np.uint64(order[place])
+            entry.row, entry.label, entry.place = locate(x, index), labels[index], place
+            queued += wanted_count[entry.label] > 0 if lone is None else 1
 
-    noted, last = 0, np.uint64(queued - 1)
-    for at in range(np.uint64(queued)):  # unsigned indices spare Numba its check for negative ones
-        row, label = queue[at].row, queue[at].label
-        later = queue[min(at + np.uint64(ahead), last)].row
-        mine = wanted[label] if joint is None else wanted[0]
-        count = wanted_count[label] if lone is None else 1
-        score_row(w, mine, count, x, row, later, scores)
-        weight = 1.0
-        if sample_weight is not None:
-            weight = sample_weight[order[queue[at].place]]
-        for k in range(count):
-            index = mine[k] if lone is None else np.uint64(0)
-            unit = units[index]
-            score = scores[k] + unit.bias_term
-            if bytes_form is not None:  # noqa: SIM102 (Numba prunes only a plain test)
-                if unit.carried:
-                    score += narrow.carried_score(bytes_form, index, x, row)
-            if wanted_sign is None:
-                scores[k] = score
+        noted, last = 0, np.uint64(queued - 1)
+        for at in range(
+            np.uint64(queued)
+        ):  # unsigned indices spare Numba its check for negative ones
+            row, label = queue[at].row, queue[at].label
+            later = queue[min(at + np.uint64(ahead), last)].row
+            mine = wanted[label] if joint is None else wanted[0]
+            count = wanted_count[label] if lone is None else 1
+            score_row(w, mine, count, x, row, later, scores)
+            weight = 1.0
+            if sample_weight is not None:
+                weight = sample_weight[order[queue[at].place]]
+            for k in range(count):
+                index = mine[k] if lone is None else np.uint64(0)
+                unit = units[index]
+                score = scores[k] + unit.bias_term
+                if bytes_form is not None:  # noqa: SIM102 (Numba prunes only a plain test)
+                    if unit.carried:
+                        score += narrow.carried_score(bytes_form, index, x, row)
+                if wanted_sign is None:
+                    scores[k] = score
+                    continue
+                sign, error = float(wanted_sign[label, k]), 0.0
+                if sigmoid is not None:
+                    error = (sign + 1) / 2 - 1 / (1 + math.exp(-rule.gain * score))
+                    unit.squared_error += error * error
+                elif not sign * score > rule.margin:
+                    error = sign
+                    unit.squared_error += not sign * score > 0
+                if error * weight != 0:
+                    note = notes[np.uint64(noted)]
+                    note.unit, note.row, note.error = index, row, error * weight
+                    noted += 1
+            if joint is not None:
+                rival = 1 if label == 0 else 0
+                for k in range(len(units)):
+                    rival = k if scores[k] > scores[rival] and k != label else rival
+                lead = scores[label] - scores[rival]
+                noted = note_joint(units, notes, noted, row, label, rival, lead, weight, rule)
+
+            if noted == 0:
                 continue
-            sign, error = float(wanted_sign[label, k]), 0.0
-            if sigmoid is not None:
-                error = (sign + 1) / 2 - 1 / (1 + math.exp(-rule.gain * score))
-                unit.squared_error += error * error
-            elif not sign * score > rule.margin:
-                error = sign
-                unit.squared_error += not sign * score > 0
-            if error * weight != 0:
-                note = notes[np.uint64(noted)]
-                note.unit, note.row, note.error = index, row, error * weight
-                noted += 1
-        if joint is not None:
-            rival = 1 if label == 0 else 0
-            for k in range(len(units)):
-                rival = k if scores[k] > scores[rival] and k != label else rival
-            lead = scores[label] - scores[rival]
-            noted = note_joint(units, notes, noted, row, label, rival, lead, weight, rule)
+            batch = np.int64(queue[at].place // np.uint64(rule.batch_size))
+            if at < last and queue[at + np.uint64(1)].place < (batch + 1) * rule.batch_size:
+                continue
+            for k in range(noted):
+                apply_note(w, weights, correction, units, notes[k], x, step + batch, rule)
+                if bytes_form is not None:
+                    narrow.make_room(bytes_form, notes[k].unit, units[notes[k].unit])
+            noted = 0
 
-        if noted == 0:
-            continue
-        batch = np.int64(queue[at].place // np.uint64(rule.batch_size))
-        if at < last and queue[at + np.uint64(1)].place < (batch + 1) * rule.batch_size:
-            continue
-        for k in range(noted):
-            apply_note(w, weights, correction, units, notes[k], x, first_step + batch, rule)
-            if bytes_form is not None:
-                narrow.make_room(bytes_form, notes[k].unit, units[notes[k].unit])
-        noted = 0
+        step += -(-len(order) // rule.batch_size)
+        if not _tally(units, stats, number):
+            break  # nothing has changed, so nothing will
+
+
+@inlined
+def _tally(units: np.ndarray, stats: np.ndarray, number: int) -> int:
+    """Move the units' figures into that epoch's place. Returns all their updates."""
+    updates = 0
+    for k in range(len(units)):
+        unit = units[k]
+        stats[k, number, 0], stats[k, number, 1] = unit.updates, unit.squared_error
+        updates += unit.updates
+        unit.updates, unit.squared_error = 0, 0.0
+    return updates
 
 
 @inlined

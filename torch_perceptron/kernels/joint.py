@@ -27,8 +27,8 @@ def epoch(
     examples: Examples, order: Tensor, signs: Tensor | None, state: State, rule: Rule
 ) -> Tensor:
     count, size = len(state.weights), min(rule.batch_size, len(order))
-    small = count < FEWEST_UNITS or size < FEWEST_ROWS
-    if small or is_sparse(examples.x) or size * state.weights.numel() < WORTH_A_PRODUCT:
+    small = size < FEWEST_ROWS or size * state.weights.numel() < WORTH_A_PRODUCT
+    if small or is_sparse(examples.x):
         return cpu.epoch(examples, order, signs, state, rule)
 
     x, labels, weights = examples.x.numpy(), examples.labels.numpy(), state.weights.numpy()

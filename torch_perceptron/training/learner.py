@@ -126,23 +126,30 @@ class Learner:
             self.penalty.apply(self.state, self._batches(len(part)))
         return torch.stack(stats).sum(0)
 
-    def finish_epoch(self, stats: Tensor, rows: int) -> tuple[list[int], float]:
-        """Each unit's updates, and the mean squared error, which is NaN if a weight overflowed."""
+    def learn_epochs(self, examples: Examples, orders: Tensor) -> Tensor:
+        """Several in one call, up to the first that makes no update."""
+        stats = self.backend.epoch(examples, orders, self.signs, self.state, self.rule)
+        stats = stats[: 1 + np.count_nonzero(stats.numpy()[..., 0].any(1))]
+        steps = self.state.steps + len(stats) * self._batches(orders.shape[1])
+        self.state = self.state._replace(steps=steps)
+        return stats
+
+    def finish_epochs(self, stats: Tensor, rows: int) -> list[tuple[list[int], float]]:
+        """For each epoch, its units' updates and its mean squared error; NaN after an overflow."""
         if self.world.size > 1:
             stats = self._mix(stats)
         if stats.is_cuda:  # one transfer, which is the epoch's only wait for the device
             fetched = torch.cat([stats.ravel(), self.state.weights.norm().view(1)]).cpu()
-            figures, length = fetched[:-1].view(-1, 2).numpy(), float(fetched[-1])
+            figures, length = fetched[:-1].view(stats.shape).numpy(), float(fetched[-1])
         else:
             # Sparse weights take longer to look over than to train, and grow no faster later on.
             look = not (self.sparse and self._looked)
             figures, length = stats.numpy(), _length(self.state.weights.numpy()) if look else 0
             self._looked = True
         units_per_row = 2 if self.rule.joint else self.job.units_per_row
-        updates, squared_errors = figures.T.tolist()
-        loss = math.fsum(squared_errors) / (rows * units_per_row)
-        sound = self.scale * length < limits.LARGEST_WEIGHT
-        return [int(count) for count in updates], loss if sound else math.nan
+        terms = rows * units_per_row if self.scale * length < limits.LARGEST_WEIGHT else math.nan
+        losses = [math.fsum(errors) / terms for errors in figures[..., 1].tolist()]
+        return list(zip(figures[..., 0].astype(np.int64).tolist(), losses, strict=True))
 
     def snapshot(self, *, averaged: bool = True) -> Snapshot:
         """The model so far: the mean of the weights over all steps, or the last ones."""

@@ -23,7 +23,7 @@ from ..utils.arrays import (
     slices,
     take,
 )
-from .order import permutation, sample
+from .order import permutation, sample, shuffle
 
 STREAM_ABOVE = 64 * 2**20  # bytes; a smaller mapped file is simply read
 BLOCK_BYTES = 16 * 2**20
@@ -62,7 +62,7 @@ class Loader:
 
     def ready(self) -> "Loader":
         """The same features, with no transform left to apply unless they are too large to hold."""
-        if self.streamed or self._remade:
+        if not self.is_one_block:
             return self
         return Loader(
             self.resident.x, self.labels, None, self.sample_weight, self.device, hold=False
@@ -118,6 +118,10 @@ class Loader:
             isinstance(self.x, np.memmap | Mapped) and len(self) * _row_bytes(self.x) > STREAM_ABOVE
         )
 
+    @property
+    def is_one_block(self) -> bool:
+        return not (self._remade or self.streamed)
+
     @cached_property
     def resident(self) -> Examples:
         """All the rows, on the device."""
@@ -147,11 +151,8 @@ class Loader:
                 else permutation(count, seed, stream, often=compiled)
             )
 
-        if self.rows is not None and not (self.transforms or self.hold or self.streamed):
-            yield self._in_place, self._index(self.rows[order(len(self))])
-            return
-        if not (self._remade or self.streamed):
-            yield self.resident, self._index(order(len(self)))
+        if self.is_one_block:
+            yield self._in_order(order(len(self)))
             return
         whole_batches = len(range(0, self._block_rows, batch_size)) * batch_size
         if self._remade:  # the same order as if they were held, so the same weights
@@ -167,6 +168,18 @@ class Loader:
         for block, part in enumerate(slices(len(self), whole_batches), 1):
             chosen = np.sort(places[part])
             yield self._examples(self.take(chosen), chosen), self._index(order(len(chosen), block))
+
+    def several_epochs(self, first: int, count: int, seed: int | None) -> tuple[Examples, Tensor]:
+        """The one block, with its orders [count, rows] from that epoch on."""
+        orders = np.tile(np.arange(len(self)), (count, 1))
+        if seed is not None:
+            shuffle(orders, seed, first)
+        return self._in_order(orders)
+
+    def _in_order(self, order: np.ndarray) -> tuple[Examples, Tensor]:
+        if self.rows is None or self.transforms or self.hold:
+            return self.resident, self._index(order)
+        return self._in_place, self._index(self.rows[order])
 
     def blocks(self, most_rows: int) -> Iterator[tuple[Any, np.ndarray]]:
         """All the features and their labels, in order."""

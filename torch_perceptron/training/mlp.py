@@ -151,12 +151,12 @@ class Backprop:
         self.optimizer.step()
         return loss.detach() * len(x)
 
-    def finish_epoch(self, stats: Tensor, rows: int) -> tuple[list[int], float]:
+    def finish_epochs(self, stats: Tensor, rows: int) -> list[tuple[list[int], float]]:
         for parameter in self.network.parameters():
             parameter.data.copy_(self.world.mean(parameter.data))
         sound = torch.stack([part.isfinite().all() for part in self.network.parameters()]).all()
         loss = torch.where(sound, self.world.sum(stats), math.nan)
-        return [rows], float(loss) / rows  # every row moves the weights
+        return [([rows], float(loss) / rows)]  # every row moves the weights
 
     def snapshot(self, *, averaged: bool = True) -> Snapshot:
         parameters = {name: values.copy() for name, values in parameters_of(self.network).items()}

@@ -21,23 +21,25 @@ def permutation(count: int, seed: int, stream: int, *, often: bool = False) -> n
     NumPy's shuffle would take a fifth of an MNIST epoch, and may change between its releases.
     One that is needed `often` is compiled even for a toy.
     """
-    order = np.arange(count)
-    if often or count > TOY_ROWS or _shuffle.overloads:
-        _shuffle(order, seed, stream)
+    orders = np.arange(count)[None]
+    if often or count > TOY_ROWS or shuffle.overloads:
+        shuffle(orders, seed, stream)
     else:
         with np.errstate(over="ignore"):
-            _shuffle.py_func(order, seed, np.int64(stream))
-    return order
+            shuffle.py_func(orders, seed, np.int64(stream))
+    return orders[0]
 
 
 @compiled
-def _shuffle(order: np.ndarray, seed: int, stream: int) -> None:
-    state = mix(mix(np.uint64(seed)) + np.uint64(stream))
-    for last in range(len(order) - 1, 0, -1):
-        state += np.uint64(0x9E3779B97F4A7C15)
-        fraction = np.int64(mix(state) >> np.uint64(11)) * 2.0**-53
-        other = np.uint64(np.int64(fraction * (last + 1)))
-        order[last], order[other] = order[other], order[last]
+def shuffle(orders: np.ndarray, seed: int, first_stream: int) -> None:
+    """In place, each of the orders by the next stream."""
+    for number in range(len(orders)):
+        order, state = orders[number], mix(mix(np.uint64(seed)) + np.uint64(first_stream + number))
+        for last in range(len(order) - 1, 0, -1):
+            state += np.uint64(0x9E3779B97F4A7C15)
+            fraction = np.int64(mix(state) >> np.uint64(11)) * 2.0**-53
+            other = np.uint64(np.int64(fraction * (last + 1)))
+            order[last], order[other] = order[other], order[last]
 
 
 @register_jitable

@@ -9,6 +9,7 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from ..settings import Settings
 from ..utils import limits
@@ -26,6 +27,7 @@ from .snapshot import Snapshot
 
 StopReason = Literal["converged", "loss-threshold", "stalled", "epochs", "interrupted"]
 FEWEST_STEPS_PER_CHECK = 20
+ROWS_AT_ONCE, WORK_AT_ONCE = 2**20, 2**33  # in one call of a kernel, which Ctrl-C must wait for
 
 
 @dataclass
@@ -128,24 +130,27 @@ class Trainer:
         self._best_model: Snapshot | None = None  # held only if it may be the one to keep
         self._settled: Snapshot | None = None  # the model after convergence
 
-    def epochs(self) -> Iterator[Epoch]:
-        """Learn until there is a reason to stop, and yield each epoch's record."""
+    def epochs(self, *, watched: bool = True) -> Iterator[Epoch]:
+        """Learn until there is a reason to stop, and yield each epoch's record.
+
+        Unless the weights are `watched`, they may run ahead of the records.
+        """
         while not self.stop_reason:
-            epoch = self._epoch()
-            self.passes += 1
-            self.history.append(epoch)
-            self._settle()
-            model = self.snapshot(latest=True) if self.validation else None
-            if model and self.validation:
-                epoch.validation_accuracy = accuracy(model, self.validation, self.world)
-            if self._note_merit(epoch) and self.settings.patience:
-                self._best_model = model
-            epoch.stop_reason = self._reason_to_stop(epoch)
-            yield epoch
+            for epoch in self._learn(1 if watched else self._epochs_at_once()):
+                self.passes += 1
+                self.history.append(epoch)
+                self._settle()
+                model = self.snapshot(latest=True) if self.validation else None
+                if model and self.validation:
+                    epoch.validation_accuracy = accuracy(model, self.validation, self.world)
+                if self._note_merit(epoch) and self.settings.patience:
+                    self._best_model = model
+                epoch.stop_reason = self._reason_to_stop(epoch)
+                yield epoch
 
     def run(self) -> Snapshot:
         """Learn to the end, and return the model to keep."""
-        for _ in self.epochs():
+        for _ in self.epochs(watched=False):
             pass
         return self.snapshot()
 
@@ -199,30 +204,57 @@ class Trainer:
 
     def blocks(self, ahead: int = 0) -> Iterator[Any]:
         """The examples of the next epoch, or of one further `ahead`, each with its order."""
-        seed = int(self.settings.seed) if self.settings.shuffle else None
-        number, compiled = self.passes + 1 + ahead, self.learner.backend.name == "numba"
-        return self.train.epoch(number, seed, self.settings.batch_size or 1, compiled=compiled)
+        number, size = self.passes + 1 + ahead, self.settings.batch_size or 1
+        compiled = self.learner.backend.name == "numba"
+        return self.train.epoch(number, self._order_seed, size, compiled=compiled)
 
-    def _epoch(self) -> Epoch:
-        started, number = time.perf_counter(), len(self.history) + 1
+    @property
+    def _order_seed(self) -> int | None:
+        return int(self.settings.seed) if self.settings.shuffle else None
+
+    def _epochs_at_once(self) -> int:
+        """A small table's epoch takes far less time than the Python around it."""
+        settings, rows = self.settings, self.train
+        may_stop = settings.patience or settings.loss_threshold is not None or self.epochs_to_settle
+        has_more_to_do = self.validation or settings.penalty or self.world.size > 1
+        is_able = self.learner.backend.runs_several_epochs and rows.is_one_block
+        if may_stop or has_more_to_do or not is_able:
+            return 1
+        work = self.class_map.units * len(rows) * rows.features
+        left = (settings.epochs or 0) - len(self.history)
+        return max(1, min(left, ROWS_AT_ONCE // len(rows), WORK_AT_ONCE // work))
+
+    def _learn(self, epochs: int) -> list[Epoch]:
+        started = time.perf_counter()
+        if epochs > 1 and isinstance(self.learner, Learner):
+            block = self.train.several_epochs(self.passes + 1, epochs, self._order_seed)
+            stats = self.learner.learn_epochs(*block)
+        else:
+            stats = self._learn_blocks()[None]
+        figures = self.learner.finish_epochs(stats, self._count)
+        seconds, first = (time.perf_counter() - started) / len(figures), len(self.history) + 1
+        return [self._record(number, *its, seconds) for number, its in enumerate(figures, first)]
+
+    def _learn_blocks(self) -> Tensor:
         blocks = self._prepared.pop(self.passes, None) or self.blocks()
         stats = self.learner.learn(*next(blocks))
         for examples, order in blocks:
             stats += self.learner.learn(examples, order)
-        if self.train.device != CPU and number < (self.settings.epochs or 0):
+        if self.train.device != CPU and len(self.history) + 1 < (self.settings.epochs or 0):
             upcoming = self.blocks(1)  # shuffled and sent while the device is still busy
             self._prepared = {self.passes + 1: itertools.chain([next(upcoming)], upcoming)}
-        updates, loss = self.learner.finish_epoch(stats, self._count)
+        return stats
+
+    def _record(self, number: int, updates: list[int], loss: float, seconds: float) -> Epoch:
         if not math.isfinite(loss):
             raise InputError(
-                f"the weights overflowed in epoch {number}: "
-                "lower the learning rate, or scale the features down"
+                "the weights overflowed: lower the learning rate, or scale the features down"
             )
         total = sum(updates) // 2 if self.class_map.joint else sum(updates)
         converged = [
             unit for unit, count in enumerate(updates) if not count and self.class_map.paired
         ]
-        return Epoch(number, loss, total, converged, time.perf_counter() - started)
+        return Epoch(number, loss, total, converged, seconds)
 
     def _note_merit(self, epoch: Epoch) -> bool:
         """Is it the best so far? Of equals the later is, having learnt more, but it is no gain."""
