@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from torch.utils.data import DataLoader, Subset, TensorDataset
 
 from tests.helpers import assert_equal, table
 from torch_perceptron import InputError, Perceptron, PerceptronClassifier, fit, load, train
@@ -99,3 +100,19 @@ def test_a_saved_estimator_serves_every_command(cli, tmp_path, iris_csv):
     assert scores["accuracy"] == np.mean(frame.kind == expected) and scores["log_loss"] is None
     with pytest.raises(InputError, match="never calibrated"):
         load(path).predict_proba(frame)
+
+
+def test_torchs_data_sets_and_loaders_give_the_model_of_their_tensors(sample):
+    x, y = torch.tensor(sample[0][:300]).view(-1, 1, 28, 28) / 255, torch.tensor(sample[1][:300])
+    expected, whole = train((x, y), epochs=2).model, TensorDataset(x, y)
+    for data in (whole, Subset(whole, range(300)), DataLoader(whole, 64)):
+        assert_equal(train(data, epochs=2).model.state_dict(), expected.state_dict())
+        assert_equal(expected.predict(data), expected.predict(x))
+    with pytest.raises(InputError, match="differ in shape"):
+        train(whole + TensorDataset(x[..., 1:], y))
+
+
+def test_an_mlp_trains_in_inference_mode():
+    with torch.inference_mode():
+        x = torch.eye(4).repeat(10, 1)
+        assert train((x, x.argmax(1)), model="mlp").results["test"]["accuracy"] == 1

@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch import nn
 
+from tests.helpers import assert_equal
 from torch_perceptron import InputError, Perceptron, fit
 
 
@@ -104,3 +105,53 @@ def test_a_wrong_type_or_shape_gets_a_plain_message(x, target, message):
     for call in (Perceptron(5, 3), Perceptron(5, 3).update):
         with pytest.raises(InputError, match=message):
             call(x, target)
+
+
+def test_updates_under_autocast_see_their_own_weights():
+    x, y = torch.tensor([[0.0, 0], [0, 1], [1, 0], [1, 1]]), torch.tensor([0, 0, 0, 1])
+    unit = Perceptron(2)
+    with torch.autocast("cpu"):
+        for _ in range(30):
+            unit.update(x, y)
+        assert unit(x).flatten().tolist() == y.tolist()
+
+
+def test_short_floats_keep_classes_apart_and_outputs_whole():
+    errors = Perceptron(4, 1000, dtype=torch.bfloat16).update(torch.ones(4), torch.tensor(301))
+    assert (errors > 0).nonzero()[:, 1].tolist() == [301]
+    unit = Perceptron(2, dtype=torch.float16)
+    nn.init.constant_(unit.weight, 1000)
+    assert unit(torch.tensor([[255.0, 255], [-255, -255]])).tolist() == [[1], [0]]
+
+
+def test_sparse_and_empty_batches_update_as_dense_ones(rows):
+    (x, y), units = rows, [Perceptron(5).double() for _ in range(2)]
+    units[0].update(x, y)
+    units[1].update(x.to_sparse(), y)
+    units[1].update(x[:0], y[:0])
+    assert_equal(*(unit.state_dict() for unit in units))
+
+
+def test_it_is_built_and_reset_as_a_linear_layer_is(rows):
+    unit = nn.utils.skip_init(Perceptron, 5, 3)
+    unit.reset_parameters()
+    assert unit.in_features == 5 and not unit.weight.any() and not unit.bias.any()
+
+
+def test_fit_takes_one_hot_targets(rows):
+    x, y, units = rows[0], torch.arange(64) % 3, [Perceptron(5, 3) for _ in range(2)]
+    for unit, target in zip(units, (y, nn.functional.one_hot(y)), strict=True):
+        fit(unit, x, target)
+    assert_equal(*(unit.state_dict() for unit in units))
+    with pytest.raises(InputError, match="just one unit"):
+        fit(units[0], x, torch.ones(64, 3))
+    with pytest.raises(InputError, match="sample_weight"):
+        fit(units[0], x, y, sample_weight=y)
+
+
+@pytest.mark.parametrize("features", [1, 5, 30])
+def test_fit_finds_a_threshold_far_from_zero(features):
+    marks = torch.rand(2000, features, generator=torch.Generator().manual_seed(0)) * 100
+    passed, unit = marks.mean(1) > 50, Perceptron(features)
+    fit(unit, marks, passed)
+    assert (unit(marks)[:, 0] == passed).float().mean() > 0.9

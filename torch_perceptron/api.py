@@ -4,6 +4,8 @@ import os
 import signal
 from typing import Any
 
+import torch
+
 from .kernels.jit import safe_after_fork
 from .pipeline.results import Run
 from .pipeline.runner import Interrupted, execute
@@ -18,7 +20,7 @@ def train(dataset: Any = None, **options: Any) -> Run:
 
     Parameters
     ----------
-    dataset : str, path, data frame or (X, y), default MNIST
+    dataset : str, path, data frame, (X, y), or torch Dataset or DataLoader, default MNIST
         A built-in set's name, a file or folder, or rows in memory.
     **options
         The command line's flags, with its defaults: `digits=(3, 5)`, `label="species"`,
@@ -45,7 +47,8 @@ def train(dataset: Any = None, **options: Any) -> Run:
     arguments = ", ".join(f"{name}={value!r}" for name, value in given.items())
     try:
         watchers = [Recorder(), Terminal(quiet=True)]
-        return execute({"logdir": None} | given, f"train({arguments})", watchers, dataset)
+        with torch.inference_mode(False):  # in which embeddings are often made
+            return execute({"logdir": None} | given, f"train({arguments})", watchers, dataset)
     except Interrupted as stop:  # the run is saved; now the signal has its usual effect
         signal.raise_signal(stop.signal)
         raise

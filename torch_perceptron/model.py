@@ -23,7 +23,7 @@ def fire(score: Tensor, target: Tensor | None, rule: Rule) -> Tensor:
     else:
         beyond = z - rule.margin * (2 * target - 1) if rule.margin else z
         output = torch.heaviside(beyond, 1 - target)
-    return output + (score - z)  # adds exactly 0, and carries the gradient
+    return output + torch.where(z.isinf(), 0, score - z)  # adds 0, and carries the gradient
 
 
 def straight_through(weights: Tensor, batch: Batch, rule: Rule) -> tuple[Tensor, Tensor]:
@@ -56,7 +56,8 @@ class Perceptron(nn.Module):
     init : "zeros", "uniform" in [0, 1) or "normal" with deviation 0.01; default "zeros"
     generator : torch.Generator, optional
         Draws the random initial weights.
-    dtype : torch.dtype, optional
+    device, dtype : optional
+        As for `nn.Linear`.
 
     Examples
     --------
@@ -78,28 +79,39 @@ class Perceptron(nn.Module):
         activation: Activation = "step",
         init: Init = "zeros",
         generator: torch.Generator | None = None,
+        device: torch.device | str | None = None,
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__()
         Settings(activation=activation, init=init).check()
         if init == "lda":
             raise SettingError("init", "lda needs training rows, which a module does not have")
-        self.activation = activation
-        weight = torch.zeros(units, in_features, dtype=dtype)
-        if init == "uniform":
-            weight.uniform_(generator=generator)
-        elif init == "normal":
-            weight.normal_(std=0.01, generator=generator)
-        self.weight = nn.Parameter(weight)
-        self.register_parameter("bias", nn.Parameter(weight.new_zeros(units)) if bias else None)
+        self.activation, self.init = activation, init
+        self.weight = nn.Parameter(torch.empty(units, in_features, device=device, dtype=dtype))
+        self.register_parameter(
+            "bias", nn.Parameter(self.weight.new_empty(units)) if bias else None
+        )
+        self.reset_parameters(generator)
+
+    @property
+    def in_features(self) -> int:
+        return self.weight.shape[1]
+
+    def reset_parameters(self, generator: torch.Generator | None = None) -> None:
+        """Forget what was learnt."""
+        for parameter in self.parameters():
+            nn.init.zeros_(parameter)
+        if self.init == "uniform":
+            nn.init.uniform_(self.weight, generator=generator)
+        elif self.init == "normal":
+            nn.init.normal_(self.weight, std=0.01, generator=generator)
 
     def score(self, x: Tensor) -> Tensor:
         """w·x + b: [..., features] → [..., units]."""
-        features = self.weight.shape[1]
         if not isinstance(x, Tensor):
             raise InputError(f"x must be a tensor, not {type(x).__name__}; try torch.as_tensor(x)")
-        if x.shape[-1:] != (features,):
-            raise InputError(f"x must have shape [..., {features}], not {list(x.shape)}")
+        if x.shape[-1:] != (self.in_features,):
+            raise InputError(f"x must have shape [..., {self.in_features}], not {list(x.shape)}")
         return nn.functional.linear(x.to(self.weight.dtype), self.weight, self.bias)
 
     def forward(self, x: Tensor, target: Tensor | None = None, margin: float = 0.0) -> Tensor:
@@ -119,19 +131,22 @@ class Perceptron(nn.Module):
         """One manual update from a row or a batch. Returns the errors [batch, units]."""
         score = self.score(x).reshape(-1, len(self.weight))
         e = error(score, 2 * self._target(target, score) - 1, self._rule(margin))
-        self.weight.add_(lr / len(e) * (e.T @ x.reshape(len(e), -1).to(e.dtype)))
+        rows, rate = x if x.ndim == 2 else x.reshape(len(e), x.shape[-1]), lr / max(1, len(e))
+        self.weight.add_(rate * (e.T @ rows.to(e.dtype)))
         if self.bias is not None:
-            self.bias.add_(lr / len(e) * e.sum(0))
+            self.bias.add_(rate * e.sum(0))
+        if torch.is_autocast_enabled(x.device.type):
+            torch.clear_autocast_cache()  # it holds a copy of the earlier weights
         return e
 
     def _target(self, target: Tensor | float, score: Tensor) -> Tensor:
         """0 or 1 for each score."""
         try:
-            wanted, units = torch.as_tensor(target).to(score), score.shape[-1]
+            wanted, units = torch.as_tensor(target).to(score.device), score.shape[-1]
         except (TypeError, ValueError, RuntimeError) as problem:
             raise InputError(f"the target must be a tensor of numbers: {problem}") from None
         if units > 1 and wanted.numel() * units == score.numel():
-            wanted = (wanted.reshape(-1, 1) == torch.arange(units, device=score.device)).to(score)
+            wanted = wanted.reshape(-1, 1) == torch.arange(units, device=score.device)
             fits, rule = wanted.sum(1) == 1, f"a class index from 0 to {units - 1}"
         elif wanted.numel() == score.numel() and (units == 1 or wanted.shape[-1] == units):
             fits, rule = (wanted == 0) | (wanted == 1), "0 or 1"
@@ -142,7 +157,7 @@ class Perceptron(nn.Module):
             )
         if not torch.compiler.is_compiling() and not fits.all():
             raise InputError(f"each target must be {rule}")
-        return wanted.reshape(score.shape)
+        return wanted.reshape(score.shape).to(score)
 
     def _rule(self, margin: float) -> Rule:
         return Rule(margin=margin, sigmoid=self.activation == "sigmoid")

@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
-from tyro.conf import arg
+from tyro.conf import Suppress, arg
 
 from .utils.errors import SettingError
 
@@ -27,7 +27,7 @@ On = Annotated[bool, NO_HINT]
 Columns = Annotated[tuple[str, ...], arg(metavar="COLUMN ..."), NO_HINT]
 
 # What a stored run did about the options that its files do not name.
-BEFORE_VERSION_4 = {"group_copies": False}
+IF_UNNAMED = {"group_copies": False, "copies_by_class": False}
 
 
 @dataclass(frozen=True)
@@ -93,6 +93,7 @@ class DataOptions(Source):
     """Share of the rows to test on when the data has no test rows. None: 0.2."""
     group_copies: On = True
     """Switch off keeping a row and its copies on the same side when rows are held out."""
+    copies_by_class: Suppress[bool] = True  # off in stored runs that were split without it
     standardize: On = True
     """Switch off scaling features, and the pixels of faint images, to a common size."""
 
@@ -246,6 +247,8 @@ class Options:
             if self.learning.model == "mlp" and name in PERCEPTRON_ONLY.split():
                 spelled = f"no_{name}" if name in ("bias", "average") else name
                 raise SettingError(spelled, "does not apply to --model mlp")
+            if name == "bias_input" and not self.learning.bias:
+                raise SettingError("bias_input", "does not apply with --no-bias")
             if name == "alpha" and not self.learning.penalty:
                 raise SettingError("alpha", "applies only with --penalty")
             if name == "l1_ratio" and self.learning.penalty != "elasticnet":

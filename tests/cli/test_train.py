@@ -99,6 +99,8 @@ def test_runs_never_share_a_folder(cli, tmp_path, monkeypatch):
         ("--holdout 0.1", "its own test rows"),
         ("--label x", "--label does not apply"),
         ("--trace", "up to 200 rows"),
+        ("--no-bias --bias-input 5", "does not apply with --no-bias"),
+        ("--dataset iris --association --filters 8", "only to images"),
         ("--alpha 0.1", "only with --penalty"),
         ("--ngrams 2", "only to text"),
         ("--multiclass joint --activation sigmoid", "does not apply"),

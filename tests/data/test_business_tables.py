@@ -1,11 +1,15 @@
 """Tables as offices keep them, and files to predict that another program has written."""
 
+import os
+import sys
+import threading
+
 import numpy as np
 import pandas as pd
 import pyarrow
 import pytest
 
-from tests.helpers import read_file
+from tests.helpers import read_file, table
 from torch_perceptron import InputError, train
 
 AMOUNTS = np.random.default_rng(0).integers(100, 3000, 200)
@@ -145,3 +149,36 @@ def test_a_column_that_is_lost_is_named(tmp_path, cli):
     assert (
         "amount is missing, and given its median, in 1 row" in cli("predict", run.folder, path).err
     )
+
+
+@pytest.fixture
+def passengers():
+    random, numbers = np.random.default_rng(0), np.arange(1, 6001)
+    tickets = [f"A/{n}" if n % 4 == 0 else str(7 * n) for n in random.permutation(numbers)]
+    age = np.where(numbers % 9 == 0, np.nan, random.uniform(1, 80, len(numbers)))
+    fare = random.uniform(5, 90, len(numbers))
+    columns = {"id": numbers, "label": np.where(fare > 40, "+", "-"), "age": age}
+    return pd.DataFrame(columns | {"ticket": tickets, "fare": fare})
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="POSIX pipes")
+def test_a_pipe_is_read_whole(cli, tmp_path, passengers):
+    train(passengers).model.save(model := tmp_path / "model")
+    os.mkfifo(pipe := tmp_path / "pipe")
+    threading.Thread(target=pipe.write_text, args=[passengers.to_csv()], daemon=True).start()
+    answers = [row["prediction"] for row in table(cli("predict", model, pipe))]
+    assert np.mean(answers == passengers.label) > 0.97
+
+
+@pytest.mark.parametrize("dropped", [[], ["label"]])
+def test_codes_that_are_mostly_numbers_keep_their_place_without_a_header(
+    tmp_path, passengers, dropped
+):
+    model, path = train(passengers).model, tmp_path / "rows.csv"
+    passengers.drop(columns=dropped).to_csv(path, header=False, index=False)
+    assert model.predict(path).tolist() == model.predict(passengers).tolist()
+
+
+def test_a_column_that_had_gaps_is_missed_when_it_is_empty(passengers):
+    with pytest.warns(UserWarning, match="age is missing"):
+        train(passengers).model.predict(passengers.assign(age=np.nan))

@@ -214,8 +214,11 @@ def test_a_lone_word_above_sentences_may_be_their_name(tmp_path):
     with pytest.raises(InputError, match="--header"):
         train(path := written(tmp_path, "\n".join(["text,spam", *rows])))
     model = train(path, label="spam").model
-    with pytest.raises(InputError, match="--header"):
-        model.predict(written(tmp_path, "review\none two three\nfour five six\n"))
+    for name in ("review", "Text", "Review Text", "tweet_text"):
+        assert len(model.predict(written(tmp_path, f"{name}\none two three\nfour\n"))) == 2
+    for name in ("opinion", "Customer feedback"):
+        with pytest.raises(InputError, match="--header"):
+            model.predict(written(tmp_path, f"{name}\none two three\nfour five six\nno\n"))
     assert len(model.predict(pd.DataFrame({"review": ["a b", "c"]}))) == 2
 
 

@@ -67,17 +67,50 @@ def test_a_huge_column_hides_no_other():
 
 
 def test_few_copies_or_few_patterns_are_split_row_by_row():
-    assert copies.groups(Loader(NOISE[np.arange(205) % 200], np.zeros(205))) is None
+    assert copies.groups(Loader(NOISE[np.arange(205) % 200], np.zeros(205, int))) is None
     assert copies.groups(Loader(NOISE[THRICE, :6] > 0, Y[THRICE])) is None
 
 
-def test_a_run_of_version_3_keeps_its_split(command, cli, tmp_path):
-    np.savez(path := tmp_path / "noise.npz", X=NOISE[THRICE], y=Y[THRICE])
+def rare_and_oversampled():
+    x = np.random.default_rng(0).normal(size=(2000, 300))
+    places = np.r_[np.arange(2000), np.repeat(np.arange(20), 4)]
+    return x[places], (places < 20).astype(int)
+
+
+def test_an_oversampled_rare_class_of_noise_is_not_found():
+    x, y = rare_and_oversampled()
+    for grouped, found in ((True, False), (False, True)):
+        assert (train((x, y), group_copies=grouped).results["test"]["roc_auc"] > 0.9) == found
+
+
+@pytest.mark.parametrize("words", [False, True])
+def test_training_rows_among_the_test_rows_are_counted(tmp_path, words):
+    frame = pd.DataFrame(NOISE[:, :3]).add_prefix("x").assign(label=Y)
+    if words:
+        frame = frame.assign(said=TEXTS, town=RANDOM.choice(["Lund", "Oslo", "Riga"], 200))
+    frame[:150].to_csv(first := tmp_path / "first.csv", index=False)
+    for start, expected in ((120, ["30"]), (150, [])):
+        frame[start:][::-1].to_csv(second := tmp_path / "second.csv", index=False)
+        notes = train(first, test=second).results["notes"]
+        assert [note.split()[0] for note in notes if "flatter" in note] == expected
+
+
+def test_rows_that_repeat_by_chance_are_no_leak():
+    x = RANDOM.integers(2, size=(2000, 10))
+    assert copies.leaked(Loader(x[:1000], x[:1000, 0]), Loader(x[1000:], x[1000:, 0])) == 0
+
+
+@pytest.mark.parametrize("version", [3, 4])
+def test_an_earlier_run_keeps_its_split(command, cli, tmp_path, version):
+    x, y = rare_and_oversampled() if version == 4 else (NOISE[THRICE], Y[THRICE])
+    np.savez(path := tmp_path / "noise.npz", X=x, y=y)
     first, whole = (command(f"--no-group-copies --epochs {n} --dataset", path) for n in (1, 3))
     file, model = first.folder / checkpoint.FILE_NAME, load(first.folder)
     with tensor_file.read(file, checkpoint.FORMAT, checkpoint.VERSION) as (about, tensors):
-        del about["options"]["group_copies"], model.origin["data"]["group_copies"]
-    tensor_file.write(file, checkpoint.FORMAT, 3, about, tensors)
+        for options in (about["options"], model.origin["data"]):
+            del options["group_copies"], options["copies_by_class"]
+            options |= {"group_copies": True} if version == 4 else {}
+    tensor_file.write(file, checkpoint.FORMAT, version, about, tensors)
     model.save(first.folder)
     rest = command("--epochs 3 --resume", first.folder)
     assert_equal(load(rest.folder).state_dict(), load(whole.folder).state_dict())

@@ -258,3 +258,49 @@ def test_scaling_some_rows_equals_plain_torch(lay_out):
     for places in (random.permutation(len(rows)), slice(5, 9)):
         expected = ((exact[places] - layer.mean) / layer.std).float()
         assert torch.equal(chosen.map(layer).take(places), expected)
+
+
+@pytest.mark.parametrize("features, top", [(5, 100), (30, 255), (300, 2)])
+def test_bytes_that_are_no_pixels_learn_as_floats_do(features, top):
+    x = np.random.default_rng(0).integers(top + 1, size=(500, features))
+    y = x.mean(1) > top / 2
+    assert_equal(*(PerceptronClassifier().fit(x.astype(kind), y).coef_ for kind in ("u1", "f8")))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("rate", [0.2, 0.2 * 2**64])
+def test_a_column_that_differs_only_by_rounding_counts_for_nothing(dtype, rate):
+    x, y = CANCER[0].astype(dtype), CANCER[1]
+    share = dtype(rate) * x[:, 0] / x[:, 0]
+    assert len(set(share)) > 1
+    data = np.c_[x, share], y
+    for model in (PerceptronClassifier().fit(*data), train(data).model):
+        assert np.mean(model.predict(np.c_[x, share * 1.001]) == y) > 0.97
+
+
+def test_small_steps_on_a_large_offset_still_count():
+    seconds = 1.7e9 + np.random.default_rng(0).uniform(0, 1e-3, (300, 1))
+    late = seconds[:, 0] > np.median(seconds)
+    assert PerceptronClassifier().fit(seconds, late).score(seconds, late) > 0.95
+
+
+def test_importances_do_not_depend_on_units():
+    x, y = WINE
+    units = 2.0 ** np.arange(-6, 7)
+    assert_equal(*(PerceptronClassifier().fit(r, y).feature_importances_ for r in (x, x * units)))
+
+
+def test_a_failed_fit_leaves_the_earlier_model():
+    x, y = pd.DataFrame(WINE[0]).add_prefix("c"), WINE[1]
+    model = PerceptronClassifier().fit(x, y)
+    with pytest.raises(ValueError, match="inconsistent"):
+        model.fit(x.iloc[:, ::-1], y[1:])
+    assert model.score(x, y) > 0.99
+
+
+def test_balancing_counts_rows_by_their_weights():
+    x, y = CANCER
+    weights = np.where(y == 0, 8.0, 1.0)
+    model = PerceptronClassifier(class_weight="balanced")
+    plain = model.fit(x, y).predict(x)
+    assert np.mean(model.fit(x, y, sample_weight=weights).predict(x) == plain) > 0.995

@@ -6,6 +6,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.datasets import load_breast_cancer
 
 from torch_perceptron import PerceptronClassifier
 
@@ -97,3 +98,12 @@ def test_a_large_second_chunk_is_not_copied(sample):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < x.nbytes / 2
+
+
+@pytest.mark.parametrize("wild", [lambda row: 1000 * row, lambda row: row * 0 - 999])
+def test_one_wild_row_leaves_a_model_as_good(wild):
+    x, y = load_breast_cancer(return_X_y=True)
+    model = PerceptronClassifier().fit(x, y)
+    before = model.predict(x)
+    assert np.mean(model.partial_fit(wild(x[:1]), y[:1]).predict(x) == before) > 0.99
+    assert model.partial_fit(x, y).score(x, y) > 0.97

@@ -212,7 +212,7 @@ def test_an_epoch_waits_for_the_device_once(gpu, tmp_path, monkeypatch, dtype, o
 def test_the_module_and_the_estimator_learn_the_same_on_a_card(gpu, scheme):
     x, y = rows()
     models = [
-        PerceptronClassifier(multiclass=scheme, max_iter=2).fit(data, y)
+        PerceptronClassifier(multiclass=scheme, max_iter=2, standardize=False).fit(data, y)
         for data in (x, torch.tensor(x, device="cuda"))
     ]
     np.testing.assert_array_equal(*(model.coef_ for model in models))

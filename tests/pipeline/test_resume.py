@@ -13,8 +13,9 @@ from sklearn.datasets import dump_svmlight_file
 
 from tests.helpers import TRAIN_PY, assert_equal
 from torch_perceptron import InputError, load, train
-from torch_perceptron.pipeline import checkpoint, folder
+from torch_perceptron.pipeline import checkpoint, folder, tensor_file
 from torch_perceptron.report.board import Board
+from torch_perceptron.report.recorder import Recorder
 from torch_perceptron.training.learner import Learner
 
 PAIR = "--dataset mnist-sample --digits 3 5"
@@ -124,3 +125,23 @@ def test_files_are_read_again_as_they_were_for_training(command, cli, tmp_path):
         first = command("--epochs 2 --dataset", tmp_path / name, options)
         assert command("--epochs 3 --resume", first.folder).status == 0
         assert f"{first.results['test']['accuracy']:.2%}" in cli("evaluate", first.folder).out
+
+
+def test_a_run_of_version_4_keeps_its_constant_input(tmp_path):
+    x = np.random.default_rng(0).uniform(0, 100, (200, 3))
+    data, options = (x, x.mean(1) > 50), {"standardize": False, "bias_input": 1}
+    first = train(data, epochs=2, logdir=tmp_path, **options)
+    file = first.folder / checkpoint.FILE_NAME
+    with tensor_file.read(file, checkpoint.FORMAT, checkpoint.VERSION) as (about, tensors):
+        about["options"]["bias_input"] = None
+        del about["options"]["copies_by_class"]
+    tensor_file.write(file, checkpoint.FORMAT, 4, about, tensors)
+    runs = train(data, epochs=5, resume=first.folder), train(data, epochs=5, **options)
+    assert_equal(*(run.model.state_dict() for run in runs))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
+def test_a_signal_before_the_first_epoch_frees_the_name(command, monkeypatch):
+    monkeypatch.setattr(Recorder, "start", lambda *_: signal.raise_signal(signal.SIGTERM))
+    run = command("--dataset iris")
+    assert run.status == 128 + signal.SIGTERM and not run.folder.exists()

@@ -1,15 +1,20 @@
 """The loop: order, averaging, stopping, and what may influence them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.helpers import dataset
+from tests.helpers import assert_equal, dataset
 from torch_perceptron import InputError, Perceptron, PerceptronClassifier, train
+from torch_perceptron.settings import Settings
+from torch_perceptron.training.loader import Loader
 from torch_perceptron.training.multiclass import ClassMap
 from torch_perceptron.training.order import hold_out, permutation
+from torch_perceptron.training.trainer import Trainer
 
 
 def test_the_order_is_fixed_for_all_time():
@@ -93,3 +98,21 @@ def test_many_classes_default_to_one_unit_each():
         assert len(PerceptronClassifier(max_iter=1).fit(x, np.arange(classes)).coef_) == units
     with pytest.raises(InputError, match="joint"):
         ClassMap(500, "ovo")
+
+
+@given(
+    classes=st.sampled_from([2, 3, 4]),
+    spread=st.sampled_from([0.01, 1.0]),  # the first converges
+    options=st.sampled_from([{}, {"shuffle": False}, {"batch_size": 1}, {"activation": "sigmoid"}]),
+    kind=st.sampled_from([np.uint8, np.float64]),
+    seed=st.integers(0, 99),
+)
+def test_epochs_run_together_equal_those_run_one_by_one(classes, spread, options, kind, seed):
+    y = np.arange(70) % classes
+    x = (np.eye(5)[y] + np.random.default_rng(seed).uniform(0, spread, (70, 5))) * 100
+    rows = Loader(x.astype(kind), y, hold=False).subset(np.arange(3, 70))
+    together, singly = (Trainer(Settings(epochs=12, **options), rows, classes) for _ in range(2))
+    expected = [replace(epoch, seconds=0) for epoch in singly.epochs()]
+    assert [replace(epoch, seconds=0) for epoch in together.epochs(watched=False)] == expected
+    assert_equal(together.snapshot().parameters, singly.snapshot().parameters)
+    assert together.learner.state.steps == singly.learner.state.steps

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from ..data.dataset import Dataset, Request, checksum
-from ..data.loading import NAMES, known_name, load_dataset, read_source
+from ..data.loading import NAMES, is_stored, known_name, load_dataset, read_source
 from ..pipeline import metrics
 from ..pipeline.classifier import Classifier
 from ..pipeline.storage import load
 from ..report import summary, terminal
-from ..settings import BEFORE_VERSION_4, DataOptions, Options, Source
+from ..settings import IF_UNNAMED, DataOptions, Options, Source
 from ..training.loader import Loader
 from ..utils.errors import InputError, SettingError
 from ..utils.text import listing, plural
@@ -42,10 +42,11 @@ def _own_test_rows(model: Classifier, source: Source) -> tuple[Loader, str]:
     origin, places = model.origin, {"data_dir": source.data_dir, "mirror": source.mirror}
     if "data" not in origin:
         raise InputError("this model does not know its training data; name data with --dataset")
-    options = Options.of(BEFORE_VERSION_4 | origin["data"] | places).data
-    if options.dataset not in NAMES and not Path(options.dataset or "").exists():
+    options = Options.of(IF_UNNAMED | origin["data"] | places).data
+    if options.dataset not in NAMES and not is_stored(Path(options.dataset or "")):
         raise InputError(
-            f"the training data, {options.dataset}, is not here; name data with --dataset"
+            f"the training data, {options.dataset}, is not here; "
+            "put it back, or name other test data with --dataset"
         )
     dataset = load_dataset(options, origin["seed"], schema=model.schema)
     same = (
@@ -74,7 +75,10 @@ def _other_rows(model: Classifier, source: Source) -> tuple[Loader, str]:
         terminal.say(
             f"Left out {plural(unknown, 'row')}: the model knows only {classes}.", aside=True
         )
-    if model.origin.get("rows") == checksum(rows.x):
+    trained_on = Path(model.origin.get("data", {}).get("dataset", ""))
+    given = Path(source.dataset or "")
+    same_file = trained_on.is_file() and given.exists() and trained_on.samefile(given)
+    if (same_file and not test) or model.origin.get("rows") == checksum(rows.x):
         terminal.say(
             "The model was trained on rows of this data, so the figures flatter it.", aside=True
         )

@@ -3,6 +3,7 @@
 A model that is tested on copies of its training rows seems better than it is.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,26 +14,78 @@ from ..utils.arrays import is_sparse, slices
 from .table import Table
 
 RARE = 0.05  # of the rows
+FEWEST_COPIES = 5  # in a class
 FEWEST_PATTERNS = 100  # with fewer different rows, new data repeats them too
 
 
-def groups(rows: Loader) -> np.ndarray | None:
+def groups(rows: Loader, by_class: bool = True) -> np.ndarray | None:
     """For each row, the place of the first that equals it. None if copies are no concern."""
+
+    def are_many(repeats: np.ndarray) -> bool:
+        """In all, or in a class: it is the rare ones that are oversampled."""
+        counts = np.bincount(rows.labels, repeats)
+        in_a_class = (counts >= FEWEST_COPIES) & (counts > RARE * np.bincount(rows.labels))
+        return bool(repeats.mean() > RARE or (by_class and in_a_class.any()))
+
     if rows.streamed:
         return None
-    x, chosen = rows.x, slice(None) if rows.rows is None else rows.rows
-    if isinstance(x, np.ndarray):  # a few columns are enough to tell most rows apart
-        middle = max(0, x.shape[1] // 2 - 16)
-        some = np.sort(_keys(x[:, middle : middle + 32])[chosen])
-        if np.count_nonzero(some[1:] == some[:-1]) < RARE * len(some):
+    if isinstance(rows.x, np.ndarray):
+        some = _row_keys(rows, roughly=True)
+        if _are_distinct(some) or not are_many(_repeats(some)):
             return None
-    keys = _keys(x)[chosen]
+    keys = _row_keys(rows)
     _, first, group, sizes = np.unique(keys, True, True, True)
     # A row as common as that, such as an empty one, is shared out like any others.
     common = sizes[group] > RARE * len(keys)
     places = np.where(common, np.arange(len(keys)), first[group])
-    repeats = np.mean(places != np.arange(len(keys)))
-    return places if len(first) >= FEWEST_PATTERNS and repeats > RARE else None
+    varied = len(first) >= FEWEST_PATTERNS
+    return places if varied and are_many(places != np.arange(len(keys))) else None
+
+
+def leaked(train: Loader, test: Loader) -> int:
+    """How many test rows are training rows, if that is far more than repeat among those; else 0."""
+    if train.streamed or test.streamed or type(train.x) is not type(test.x):
+        return 0
+    if isinstance(train.x, Table):
+        train, test = (replace(rows, x=_comparable(rows.x)) for rows in (train, test))
+    for roughly in (True, False) if isinstance(train.x, np.ndarray) else (False,):
+        known = _row_keys(train, roughly=roughly)
+        seen = np.isin(_row_keys(test, roughly=roughly), known)
+        if seen.mean() <= RARE:
+            return 0
+    _, sizes = np.unique(known, return_counts=True)
+    by_chance = 1 - np.count_nonzero(sizes == 1) / len(known)  # Good and Turing's estimate
+    return int(seen.sum()) if 1 - seen.mean() < (1 - 2 * RARE) * (1 - by_chance) else 0
+
+
+def _comparable(table: Table) -> np.ndarray:
+    """A table's codes hold only within its own file, so its words are hashed instead."""
+
+    def hashes(words: list[str]) -> np.ndarray:
+        return np.array([hash(word) >> 11 for word in words])
+
+    categories = (hashes(words)[table.codes[:, c]] for c, words in enumerate(table.spellings))
+    texts = (hashes(text.to_pylist()) for text in table.texts)
+    return np.column_stack([_keys(table.numbers) >> np.uint64(11), *categories, *texts])
+
+
+def _are_distinct(keys: np.ndarray) -> bool:
+    ordered = np.sort(keys)
+    return not (ordered[1:] == ordered[:-1]).any()
+
+
+def _repeats(keys: np.ndarray) -> np.ndarray:
+    """A mask of the rows that equal an earlier one."""
+    repeats = np.ones(len(keys), bool)
+    repeats[np.unique(keys, return_index=True)[1]] = False
+    return repeats
+
+
+def _row_keys(rows: Loader, *, roughly: bool = False) -> np.ndarray:
+    """A few columns are enough to tell most rows apart."""
+    middle = max(0, rows.x.shape[1] // 2 - 16)
+    keys = _keys(rows.x[:, middle : middle + 32] if roughly else rows.x)
+    return keys if rows.rows is None else keys[rows.rows]
 
 
 def _keys(x: Any) -> np.ndarray:

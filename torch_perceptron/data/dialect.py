@@ -17,6 +17,10 @@ from .header import LABEL_NAMES, name_key
 
 HEAD_ROWS, HEAD_CELLS = 300, 50_000
 SEPARATORS = "\t;|, "  # of two that fit equally well, the earlier is the less likely to be chance
+TEXT_NAME = (
+    "(text|sentence|phrase|review|comment|message|tweet|post|body|content|document|feedback"
+    "|description|title|headline|question|sms|email)s?"
+)
 
 Head = list[list[str]]
 csv.field_size_limit(max(csv.field_size_limit(), 2**30))
@@ -158,6 +162,9 @@ def _is_header(first: list[str], body: Head, source: str, request: Request) -> b
     if any(name_key(cell) in LABEL_NAMES and cell not in below for cell, below in pairs):
         return True
 
+    if schema and schema.kinds == ("text",) and any(map(_names_texts, first)):
+        return True
+
     numeric = [
         c
         for c, cells in enumerate(columns)
@@ -185,10 +192,15 @@ def _is_header(first: list[str], body: Head, source: str, request: Request) -> b
     raise InputError(f"{source}: cannot tell if the first row is a header; say --header yes or no")
 
 
+def _names_texts(cell: str) -> bool:
+    return bool(re.fullmatch(f"({TEXT_NAME}[ _]?){{1,2}}", cell, re.IGNORECASE))
+
+
 def _heads_sentences(cell: str, below: list[str]) -> bool:
-    """One word above longer texts may be their name."""
+    """One word above longer texts may be their name, and so may `Customer feedback`."""
     long = sum(len(text.split()) > 2 for text in below)
-    return cell.isidentifier() and cell.isascii() and long > 0.9 * len(below)
+    lone_word = cell.isidentifier() and cell.isascii() and long > 0.5 * len(below)
+    return lone_word or bool(re.fullmatch(rf"\w+ {TEXT_NAME}", cell, re.IGNORECASE))
 
 
 def _is_scale(first: list[str]) -> bool:

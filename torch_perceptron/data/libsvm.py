@@ -14,13 +14,17 @@ from .labels import Labels
 from .schema import Schema
 from .unpacking import opened
 
+HEAD = 2**16  # bytes that tell the format
 LINE = re.compile(rb"\s*[-+\d.eE,]+(\s+qid:\d+)?(?P<entries>(\s+\d+:[-+\w.]*)*)\s*(#.*)?\s*")
 
 
 def is_libsvm(path: Path) -> bool:
     with opened(path) as file:
-        head = file.read(2**16)
-    if len(head) == 2**16:
+        return begins_so(file.read(HEAD))
+
+
+def begins_so(head: bytes) -> bool:
+    if len(head) >= HEAD:
         head = head.rpartition(b" ")[0]  # the last entry may be cut short
     lines = [LINE.fullmatch(s) for s in head.splitlines()[:20] if s.strip() and s[:1] != b"#"]
     return all(lines) and any(line and line["entries"] for line in lines)

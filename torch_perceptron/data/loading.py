@@ -22,6 +22,7 @@ from .header import name_key
 from .labels import Label, Labels, choose_classes, find_classes, is_missing, match_spellings
 from .schema import Schema
 from .table import Table
+from .torch_data import gathered, is_torch_data
 
 NAMES = (*mnist.SETS, mnist.SAMPLE, "iris", *toys.NAMES)
 HOLDOUT = 0.2
@@ -72,7 +73,7 @@ def load_dataset(
     )
 
     if options.group_copies and name not in NAMES:
-        dataset.train.groups = copies.groups(dataset.train)
+        dataset.train.groups = copies.groups(dataset.train, options.copies_by_class)
 
     if options.test:
         test = _read_test(options.test, train.schema, options)
@@ -92,6 +93,11 @@ def load_dataset(
     dataset.notes += _unlabelled(test.labels, "test row", options)
     if len(dataset.test) == 0:
         raise InputError(f"the test rows have none of the classes {listing(classes)}")
+    seen = name not in NAMES and copies.leaked(dataset.train, dataset.test)
+    if seen and not dataset.tests_on_training_rows:
+        dataset.notes.append(
+            f"{seen:,} of the test rows are training rows too, so the figures flatter the model."
+        )
     return dataset
 
 
@@ -126,6 +132,8 @@ def read_path(path: Path, request: Request) -> tuple[Rows, Rows | None]:
     if not path.exists():
         raise InputError(f"{path} does not exist")
     options, suffix = request.options, path.suffix.lower()
+    if not is_stored(path):
+        return _read_pipe(path, request), None
     if suffix in (".npy", ".npz"):
         _refuse_table_options(request)
         return arrays.read(path, request)
@@ -139,6 +147,21 @@ def read_path(path: Path, request: Request) -> tuple[Rows, Rows | None]:
         _refuse_table_options(request)
         return libsvm.read(path, request), None
     return tables.as_rows(formats.read_file(path, request), request), None
+
+
+def is_stored(path: Path) -> bool:
+    """Is it there, and can it be read again, unlike a pipe?"""
+    return path.is_file() or path.is_dir()
+
+
+def _read_pipe(path: Path, request: Request) -> Rows:
+    from . import delimited, libsvm, tables
+    from .unpacking import read_text
+
+    text = read_text(path)
+    if libsvm.begins_so(text[: libsvm.HEAD].encode()):
+        raise InputError(f"{path} is a pipe, and LIBSVM rows are read only from a file")
+    return tables.as_rows(delimited.parse(text, str(path), request), request)
 
 
 def _is_one_document(path: Path, request: Request) -> bool:
@@ -168,7 +191,7 @@ def read_inputs(x: Any, request: Request) -> Rows:
     if isinstance(x, str | os.PathLike):
         rows, test = read_path(Path(x), request)
         return test or rows
-    x = list(x) if isinstance(x, Iterator) else x
+    x = gathered(x)[0] if is_torch_data(x) else list(x) if isinstance(x, Iterator) else x
     x = [x] if isinstance(x, Image.Image | dict) else x
     x = list(x) if schema.image_shape and _are_image_files(x) else x
     if _is_list_of(x, os.PathLike | str if schema.image_shape else os.PathLike):
@@ -198,6 +221,7 @@ def read_inputs(x: Any, request: Request) -> Rows:
 
 
 def _read_memory(data: Any, request: Request) -> Rows:
+    data = gathered(data) if is_torch_data(data) else data
     pair = isinstance(data, tuple | list) and len(data) == 2
     x, y = (
         [list(part) if isinstance(part, Iterator) else part for part in data]

@@ -186,6 +186,7 @@ def _by_position(cells: Cells, schema: Schema, target: int | None) -> tuple[list
     words = {column for column in present if cells.has_words(column)}
     if schema.forms:
         words = {column for column in words if not quantities.find_form(cells, column)}
+    mixed = {c for c in present if schema.skipped and roles.role_of(cells, c) != "number"}
     counters = {column for column in present[:2] if roles.is_counter(cells, column)}
     empty = {column for column in present[-1:] if not cells.sample(column)}
     numbers = set(schema.names_of("number"))
@@ -200,9 +201,13 @@ def _by_position(cells: Cells, schema: Schema, target: int | None) -> tuple[list
         fits = words.isdisjoint(at[name] for name in numbers) and counters.isdisjoint(
             at.get(name) for name in (label, *features)
         )
-        if fits and all(
-            roles.could_be_labels(cells, at[name]) for name in {label, *schema.skipped} & set(at)
-        ):
+        no_measurements = all(
+            roles.could_be_labels(cells, at[name]) or (name != label and at[name] in mixed)
+            for name in {label, *schema.skipped} & set(at)
+        )
+        if fits and no_measurements and not dropped and template == schema.header:
+            return [at[name] for name in features], at.get(label, target)  # as in training
+        if fits and no_measurements:
             readings.setdefault(tuple(at[name] for name in features), at.get(label, target))
     if len(readings) > 1 and schema.image_shape and None not in readings.values():
         end = roles.beside_pixels(cells, [c for c in readings.values() if c is not None])

@@ -25,7 +25,9 @@ from ..utils.arrays import CPU, Array, is_on_gpu, is_sparse
 from ..utils.errors import InputError, SettingError
 from . import inputs, parameters
 from .opening import Opening
-from .scaler import Scaler, new_scaler
+from .scaler import Scaler, new_scaler, same_scale
+
+SETTLED_ROWS = 100  # of a stream; weights learnt on fewer are better off following the scale
 
 
 @dataclass
@@ -60,8 +62,7 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
         Keep the mean of the weights over all steps.
     standardize : bool, default None
         Scale the features inside; `coef_` still applies to the raw X. None: unless they are
-        `uint8` of one scale, and not faint. Of sparse rows, mostly zeros, only outsized
-        columns are scaled.
+        `uint8` pixels. Of sparse rows, mostly zeros, only outsized columns are scaled.
     margin : float, default None
         Also learn from rows that are right by no more than this. None: from the data, or 0 for
         unscaled `uint8`.
@@ -73,7 +74,7 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
     l1_ratio : float, default 0.15
     fit_intercept : bool, default True
     intercept_scaling : float, default None
-        The constant input whose weight is the intercept. None: 1, or less beside short rows.
+        The constant input whose weight is the intercept. None: 1, or one that suits the rows.
     shuffle : bool, default True
     random_state : int, RandomState or None, default 0
     init : "zeros", "uniform", "normal" or "lda", default None
@@ -103,6 +104,8 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
     intercept_ : ndarray [units]
     pairs_ : ndarray [units, 2] or None
         For one-vs-one, each row's negative and positive class.
+    feature_importances_ : ndarray [features]
+        Unlike `coef_`, it does not depend on the features' units.
     history_ : list of Epoch
         Each epoch's `loss`, `updates` and `validation_accuracy`.
     classes_, n_iter_, stop_reason_, n_features_in_, feature_names_in_
@@ -188,19 +191,22 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
     ) -> Self:
         """Learn from arrays, sparse matrices, data frames or tensors, from any weights given."""
         resuming = self.warm_start and self.__sklearn_is_fitted__()
-        rows, classes = self._rows(
-            X, y, sample_weight, self.classes_ if resuming else None, resuming
-        )
-        if rows.sample_weight is not None and not rows.sample_weight.any():
-            raise InputError("Sample weights must contain at least one non-zero number.")
-        self.history_ = self._train(rows, classes, resuming, (coef_init, intercept_init))
+        known, earlier = self.classes_ if resuming else None, dict(vars(self))
+        try:
+            rows, classes = self._rows(X, y, sample_weight, known, resuming)
+            if rows.sample_weight is not None and not rows.sample_weight.any():
+                raise InputError("Sample weights must contain at least one non-zero number.")
+            self.history_ = self._train(rows, classes, resuming, (coef_init, intercept_init))
+        except BaseException:
+            self.__dict__ = earlier  # the earlier weights keep their columns' names
+            raise
         return self
 
     @safe_after_fork
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """One pass over some more rows. The first call names all the `classes`."""
         resuming = self.__sklearn_is_fitted__()
-        if self.early_stopping or self.class_weight == "balanced":
+        if self.early_stopping or str(self.class_weight) == "balanced":
             raise InputError(
                 "partial_fit sees too few rows for early_stopping or 'balanced' weights"
             )
@@ -245,6 +251,13 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy."""
         return float(super().score(X, inputs.as_labels(y), inputs.to_numpy(sample_weight)))
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """The size of each feature's weights [features], on the scale that they were learnt on."""
+        weight, bias = self._snapshot().parameters.values()
+        scaler = self._progress.scaler
+        return np.linalg.norm(scaler.from_raw(weight, bias)[0] if scaler else weight, axis=0)
 
     @property
     def module_(self) -> Perceptron:
@@ -361,12 +374,15 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
             if class_map.paired != earlier.paired or class_map.units != earlier.units:
                 raise SettingError("multiclass", "cannot change while going on from an earlier fit")
             trainer.load_state_dict(before.state)
+            settled = before.rows_seen >= SETTLED_ROWS and not same_scale(scaler, before.scaler)
+            if settled and scaler and before.scaler:  # so that one wild row cannot spoil the model
+                learner.rescale(*scaler.change_from(before.scaler))
             if weight is not None or bias is not None or not self._is_as_left():
                 weight = self.coef_ if weight is None else weight
                 bias = self.intercept_ if bias is None else bias
         if weight is not None or bias is not None:
-            weight = inputs.initial(weight, (class_map.units, self.n_features_in_))
-            bias = inputs.initial(bias, (class_map.units,))
+            weight = inputs.initial(weight, (class_map.units, self.n_features_in_), class_map)
+            bias = inputs.initial(bias, (class_map.units,), class_map)
             if scaler:
                 weight, bias = scaler.from_raw(weight, bias)
             learner.start_from(torch.from_numpy(weight), torch.from_numpy(bias))

@@ -10,6 +10,7 @@ from sklearn.utils.validation import validate_data
 from torch import Tensor
 
 from ..kernels.scoring import check_finite
+from ..training.multiclass import ClassMap
 from ..training.snapshot import Snapshot
 from ..utils.arrays import Array, as_rows, is_sparse, slices
 from ..utils.errors import InputError
@@ -116,6 +117,9 @@ def row_weights(
     class_weight: Any, sample_weight: Any, classes: np.ndarray, labels: np.ndarray
 ) -> np.ndarray | None:
     """Each row's weight times its class's, if they are given. The trainer does the balancing."""
+    if not isinstance(class_weight, dict | None) and str(class_weight) != "balanced":
+        given = repr(class_weight) if isinstance(class_weight, str) else type(class_weight).__name__
+        raise InputError(f"class_weight must be a dict, 'balanced' or None, not {given}")
     if class_weight in (None, "balanced") and sample_weight is None:
         return None
     weights = np.array(1.0 if sample_weight is None else to_numpy(sample_weight), np.float64)
@@ -129,15 +133,15 @@ def row_weights(
                 f"class_weight names {list(class_weight)}, but the classes are {known}"
             )
         weights *= np.array([class_weight.get(label, 1.0) for label in known], float)[labels]
-    elif class_weight not in (None, "balanced"):
-        raise InputError(f"class_weight must be a dict, 'balanced' or None, not {class_weight!r}")
     if not (np.isfinite(weights).all() and weights.min() >= 0):
         raise InputError("sample and class weights must be finite and not negative")
     return weights
 
 
-def initial(given: Any, shape: tuple[int, ...]) -> np.ndarray:
+def initial(given: Any, shape: tuple[int, ...], class_map: ClassMap) -> np.ndarray:
     values = np.zeros(shape) if given is None else np.array(to_numpy(given), np.float64)
     if values.size != np.prod(shape) or not np.isfinite(values).all():
-        raise InputError(f"initial weights must be finite, with shape {shape}")
+        pairs = class_map.paired and class_map.units > 1
+        hint = ": a row for each pair of classes, unless multiclass='joint'" if pairs else ""
+        raise InputError(f"initial weights must be finite, with shape {shape}{hint}")
     return values.reshape(shape)

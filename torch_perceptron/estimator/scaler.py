@@ -12,6 +12,7 @@ from ..transforms.standardize import is_faint, small_entry
 from ..utils.arrays import dense, is_thin
 from ..utils.errors import SettingError
 
+FEWEST_PIXELS = 14 * 14
 JUDGED_BYTE_ROWS = 16  # tell pixels from a table
 
 
@@ -33,6 +34,11 @@ class Scaler(Chain):
     def from_raw(self, weight: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         mean, std = _moments(self)
         return weight * std, bias + np.einsum("uf,f->u", weight, mean)
+
+    def change_from(self, earlier: "Scaler") -> tuple[np.ndarray, np.ndarray]:
+        """What `earlier` gives is this one's features · stretch + shift."""
+        (mean, std), (old_mean, old_std) = _moments(self), _moments(earlier)
+        return std / old_std, (mean - old_mean) / old_std
 
 
 def new_scaler(estimator: Any, rows: Loader) -> Scaler | None:
@@ -62,8 +68,8 @@ def may_scale(estimator: Any) -> bool:
 
 
 def _like_pixels(rows: Loader) -> bool:
-    """Bytes on one scale, unlike ages beside one-hot columns. They train fastest as they are."""
-    if not rows.of_bytes:
+    """Many bytes on the whole scale, unlike marks or counts. They train fastest as they are."""
+    if not rows.of_bytes or rows.features < FEWEST_PIXELS:
         return False
     some = rows.take(slice(0, len(rows), 1 + len(rows) // JUDGED_BYTE_ROWS)).cpu().numpy()
-    return small_entry(some, len(some)) is None and not is_faint(some)
+    return some.max() > 127 and small_entry(some, len(some)) is None and not is_faint(some)

@@ -8,13 +8,14 @@ import torch
 from torch import Tensor
 
 from ..data.dataset import Dataset
-from ..settings import BEFORE_VERSION_4, Options
+from ..data.loading import NAMES, is_stored
+from ..settings import IF_UNNAMED, Options
 from ..utils.arrays import is_sparse
 from ..utils.errors import SettingError
 from . import tensor_file
 
 FILE_NAME = "checkpoint.safetensors"
-FORMAT, VERSION = "torch_perceptron checkpoint", 4
+FORMAT, VERSION = "torch_perceptron checkpoint", 5
 # What may differ from the first run. Paths may, because the rows' checksum is compared.
 FREE = {"epochs", "loss_threshold", "dataset", "test"}
 NOT_INHERITED = {"logdir", "run_name", "trace", "resume", "device", "backend", "data_dir", "mirror"}
@@ -56,7 +57,9 @@ def load(run: Path) -> dict[str, Any]:
                 return tensors[value["tensor"]]
             return {key: with_tensors(part) for key, part in value.items()}
 
-        options = BEFORE_VERSION_4 | about["options"]
+        options = IF_UNNAMED | about["options"]
+        if "copies_by_class" not in about["options"]:  # before version 5, its default differed
+            options["bias_input"] = about["state"]["learner"].get("bias_input")
         return about | {"options": options, "state": with_tensors(about["state"])}
 
 
@@ -72,7 +75,11 @@ def resumed_options(stored: dict[str, Any], given: dict[str, Any], has_data: boo
     before, now = Options.of(stored), Options.of(stored | given)
     if now.data.dataset is None and not has_data:
         raise SettingError("resume", "needs the data again: the run was given its rows in Python")
+    data = now.data.dataset or ""
+    if not (has_data or "dataset" in given or data in NAMES or is_stored(Path(data))):
+        raise SettingError("resume", f"needs {data}, which is not here; name it with --dataset")
     for name, value in before.flat().items():
         if name not in FREE | NOT_INHERITED and now.flat()[name] != value:
-            raise SettingError(name, f"cannot change on resuming; the run had {value}")
+            had = "left it to the default" if value is None else f"had {value}"
+            raise SettingError(name, f"cannot change on resuming; the run {had}")
     return now

@@ -96,6 +96,8 @@ class Experiment:
         done = len(self.trainer.history)
         if done > (self.trainer.settings.epochs or 0):
             raise SettingError("epochs", f"is the total, and the run has done {done} already")
+        if self.trainer.stop_reason:
+            self.dataset.notes.append("That run had ended, so this one has no more to learn.")
 
     def model(self, head: Snapshot) -> Classifier:
         dataset = self.dataset

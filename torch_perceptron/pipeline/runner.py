@@ -12,7 +12,7 @@ from ..settings import Options
 from ..training import distributed
 from ..training.distributed import ALONE
 from ..training.trainer import Epoch
-from ..utils.errors import InputError
+from ..utils.errors import InputError, SettingError
 from ..utils.signals import Interrupted, Signals
 from . import checkpoint, storage
 from .experiment import Experiment
@@ -69,6 +69,8 @@ def execute(
         audience.progress("Reading the data")
         schema = storage.schema_of(options.output.resume) if options.output.resume else None
         dataset = load_dataset(options.data, options.learning.seed, audience.progress, data, schema)
+        if "filters" in given and not dataset.schema.image_shape:
+            raise SettingError("filters", f"applies only to images, and {dataset.name} has none")
         if saved:
             checkpoint.keep_scaling(saved, dataset)
         audience.progress("Preparing the features and the kernel")
@@ -91,8 +93,9 @@ def _run(
     experiment: Experiment, folder: RunFolder | None, command: str, audience: _Watchers
 ) -> Run:
     trainer = experiment.trainer
-    audience.tell("start", experiment, folder, command)
     with Signals() as signals:
+        signals.urgent = True
+        audience.tell("start", experiment, folder, command)
         _learn(experiment, folder, audience, signals)
         signals.urgent = False
         model = experiment.model(trainer.snapshot())

@@ -22,6 +22,7 @@ MOST_OVO_CLASSES, MOST_OVO_FEATURES = 30, 2048
 LARGE_PROBE = 50_000  # rows, in many classes
 SIGMOID_RATE = 8.0
 MOST_SKEW = 3  # the mean of the rows' squared lengths, over their median
+LARGE_ENTRY = 4  # as a root mean square; standardised ones have 1
 ASSOCIATION_EPOCHS = 30
 ASSOCIATION_MARGIN = 0.3  # margins are counted in what one update adds to a typical row's score
 RADIAL_MARGIN = 0.5
@@ -79,7 +80,7 @@ class Facts:
         weights = self.rows.sample_weight
         return 1.0 if weights is None else float(self.world.mean(torch.tensor(weights.mean())))
 
-    @property
+    @cached_property
     def entries(self) -> float:
         """How many of a row's features are not 0."""
         entries = int((self._sample != 0).sum()) / self._sample.shape[0]
@@ -137,10 +138,7 @@ def fill(settings: Settings, facts: Facts) -> Settings:
     large_batch = 1024 if settings.init == "lda" else 512  # from zero, large steps overshoot
     batch_size = int(settings.batch_size or (large_batch if large else 128 if many else 32))
     lr = settings.lr or _rate(settings, facts, batch_size)
-    bias_input = settings.bias_input
-    if bias_input is None:  # beside rows of length 1, a constant of 1 would drown them out
-        short = updates and not facts.pixels and 0 < facts.square_length < 2
-        bias_input = 2.0 ** round(math.log2(facts.square_length) / 2 - 2) if short else 1.0
+    bias_input = settings.bias_input or (_bias_input(facts, settings.bias) if updates else 1.0)
     margin = settings.margin or 0
     if updates:
         margin = _two_digits(updates * (lr / batch_size * (facts.square_length + bias_input**2)))
@@ -179,9 +177,9 @@ def epochs_to_settle(given: Settings, facts: Facts) -> int | None:
     return math.ceil(max(2, SETTLING_ROWS / facts.count, SETTLING_CLASS_ROWS / rarest))
 
 
-def class_counts(rows: Loader, classes: int, world: World) -> np.ndarray:
-    """Each class's rows, over all ranks."""
-    return world.sum(torch.from_numpy(np.bincount(rows.labels, minlength=classes))).numpy()
+def class_counts(rows: Loader, classes: int, world: World, weights: Any = None) -> np.ndarray:
+    """Each class's rows, or their summed weights, over all ranks."""
+    return world.sum(torch.from_numpy(np.bincount(rows.labels, weights, classes))).numpy()
 
 
 def usual_epochs(rows: int) -> int:
@@ -237,6 +235,18 @@ def _rate(settings: Settings, facts: Facts, batch_size: int) -> float:
         return _two_digits(per_row * batch_size / facts.row_weight)
     # From zero the rate changes nothing. Random weights take whole rows to undo.
     return batch_size if settings.init in RANDOM_INITS else 1
+
+
+def _bias_input(facts: Facts, has_bias: bool) -> float:
+    """A constant of 1 would drown out rows of length 1, and be drowned by marks out of 100."""
+    if facts.pixels or facts.square_length == 0:
+        return 1.0
+    length = 2.0 ** round(math.log2(facts.square_length) / 2)
+    if facts.square_length < 2:
+        return length / 4
+    # A stream's next few rows are no measure of the rest.
+    large = not facts.partial and facts.square_length > LARGE_ENTRY**2 * facts.entries
+    return length / 2 if large and has_bias else 1.0
 
 
 def _margin_in_updates(settings: Settings, facts: Facts, scheme: Scheme) -> float:

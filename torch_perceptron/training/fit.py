@@ -1,5 +1,6 @@
 """Training a `Perceptron` module on the compiled kernels."""
 
+from dataclasses import fields
 from typing import Any
 
 import torch
@@ -28,7 +29,7 @@ def fit(module: Perceptron, x: Array, y: Array, **settings: Any) -> list[Epoch]:
     x : array, tensor or sparse matrix [rows, features]
         Taken as given, unscaled.
     y : array or tensor [rows]
-        0 or 1 for one unit; for several, the index of the unit that should fire.
+        0 or 1 for one unit; for several, the index of the unit that should fire, or one-hot rows.
     **settings
         The command line's learning options, with its defaults: `epochs` (10, more on small data),
         `lr` (1), `batch_size` (32), `margin`, `average` (True), `shuffle` (True), `seed` (0), ...
@@ -44,21 +45,31 @@ def fit(module: Perceptron, x: Array, y: Array, **settings: Any) -> list[Epoch]:
     >>> fit(unit, torch.eye(2), torch.tensor([0, 1]))[-1].stop_reason
     'converged'
     """
-    if not isinstance(module, Perceptron) or module.in_pairs:
+    if not isinstance(module, Perceptron):
+        raise InputError(
+            f"fit trains a Perceptron, not a {type(module).__name__}; "
+            "give it that layer and its inputs, or use an optimiser"
+        )
+    if module.in_pairs:
         raise InputError(
             "fit trains a Perceptron with a unit for each class, which this head is not; "
             "to go on from a run, use train(resume=...) or --resume"
         )
     for name in settings.keys() & FIXED:
         raise SettingError(name, "does not apply: the module and its rows are used as they are")
+    for name in settings.keys() - {option.name for option in fields(Settings)}:
+        raise SettingError(name, "is not an option of fit")
     chosen = Settings(
         activation=module.activation, bias=module.bias is not None, multiclass="ovr", **settings
     )
     chosen.check()
     x = as_rows(x) if is_sparse(x) else x if torch.is_tensor(x) else as_numbers(x, "x")
-    labels = as_numbers(y, "y").ravel()
-    units, features = module.weight.shape
-    classes = max(2, units)
+    labels, (units, features) = as_numbers(y, "y"), module.weight.shape
+    if labels.shape[1:] == (units,) != (1,):
+        if ((labels != 0).sum(1) != 1).any():
+            raise InputError("each row of y must mark just one unit")
+        labels = (labels != 0).argmax(1)
+    labels, classes = labels.ravel(), max(2, units)
     if tuple(x.shape) != (len(labels), features):
         raise InputError(f"x must have shape {(len(labels), features)}, not {tuple(x.shape)}")
     if not ((labels == labels // 1) & (labels >= 0) & (labels < classes)).all():

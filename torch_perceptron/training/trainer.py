@@ -291,8 +291,8 @@ class Trainer:
 
 
 def _balanced(rows: Loader, classes: int, world: World) -> Loader:
-    counts = defaults.class_counts(rows, classes, world)
-    weights = (counts.sum() / (classes * counts.clip(1)))[rows.labels]
+    counts = defaults.class_counts(rows, classes, world, rows.sample_weight)
+    weights = counts.sum() / (classes * counts[rows.labels])
     return replace(rows, sample_weight=weights * rows.row_weights)
 
 

@@ -14,6 +14,7 @@ from .chain import Names, OnNumbers
 
 ROWS_FOR_MEDIANS = 20_000
 MOST_NOTES = 12
+FEWEST_TO_BE_EMPTY = 20  # rows; fewer may all have a gap by chance
 
 
 class Impute(OnNumbers):
@@ -44,12 +45,13 @@ class Impute(OnNumbers):
         return torch.cat([filled, gaps[:, self.indicated].double()], 1)
 
     def notes_on(self, rows: Any, schema: Schema, fewest: int) -> list[str]:
-        """Gaps in columns that had none in training, so that the model cannot tell."""
+        """Gaps in columns that had none in training, so that the model cannot tell; empty ones."""
         numbers = rows.numbers if isinstance(rows, Table) else rows
         if type(numbers) is not np.ndarray or not np.isnan(numbers.sum()):
             return []
         gaps, names = np.isnan(numbers).sum(0), schema.names_of("number")
-        gaps[self.indicated.numpy(force=True)] = 0
+        usual = self.indicated.numpy(force=True)
+        gaps[usual] *= gaps[usual] >= max(len(numbers), FEWEST_TO_BE_EMPTY)
         return [
             f"{short(names[c])} is missing, and given its median, in {plural(gaps[c], 'row')}."
             for c in np.flatnonzero(gaps >= fewest)[:MOST_NOTES]

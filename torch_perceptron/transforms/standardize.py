@@ -18,6 +18,7 @@ VALUES_AT_ONCE = 2**18
 JUDGED_ROWS = 1000  # show the scales of sparse columns
 OUTSIZED, LARGE = 8, 2  # times the length of a sparse row whose entries are all small ones
 FAINT = 16  # a shared background's square, over the variance; black ink on white has about 12
+ROUNDING = 4  # units in the last place
 PIXEL_SPREAD = 64  # as in MNIST, which the defaults for pixels suit
 
 
@@ -43,9 +44,9 @@ class Standardize(OnNumbers):
 
     def fit(self, rows: Loader, seed: int) -> None:
         numbers, count = self.numbers_of(rows), len(rows)
-        first = numbers.take(slice(1))[0].double()
+        first = numbers.take(slice(1))[0]
         # Offsets are measured from a real row, so that their squares do not cancel.
-        origin = first if self.centred else torch.zeros_like(first)
+        origin = first.double() if self.centred else torch.zeros_like(first).double()
         total, squares = torch.zeros_like(origin), torch.zeros_like(origin)
         for x, _ in numbers.blocks(at_once(VALUES_AT_ONCE, rows.device) // len(origin)):
             if x.is_cpu and count * len(origin) > TOY_WORK:
@@ -64,7 +65,11 @@ class Standardize(OnNumbers):
             variance = self.variance.lerp(variance, new) + new * (1 - new) * gap.square()
             mean = self.mean.cpu() + new * gap
         self.rows_seen, self.variance = self.rows_seen + count, variance
-        self.mean, self.std = mean, torch.where(variance > 0, variance.sqrt(), 1.0)
+        std, size = variance.sqrt(), mean.abs()
+        # Shares that sum to 1 differ only by rounding, which must not be blown up into a feature.
+        precision = torch.finfo(first.dtype if first.is_floating_point() else torch.float64).eps
+        std = torch.where(std > ROUNDING * precision * size, std, size.clamp(min=1))
+        self.mean, self.std = mean, torch.where(variance > 0, std, 1.0)
 
     def forward(self, x: Any) -> Any:
         if self.centred or not is_sparse(x):

@@ -18,8 +18,8 @@ def printable(text: object) -> str:
 def for_spreadsheet(value: object) -> str:
     """An apostrophe in front keeps a spreadsheet from taking the cell for a formula."""
     text = _without_commands(str(value))
-    is_number = re.fullmatch(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", text)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) and not is_number else text
+    harmless = re.fullmatch(r"[-+]|\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", text)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) and not harmless else text
 
 
 def for_path(text: object, most: int = 24) -> str:
