@@ -144,9 +144,7 @@ def _epochs(
             queued += wanted_count[entry.label] > 0 if lone is None else 1
 
         noted, last = 0, np.uint64(queued - 1)
-        for at in range(
-            np.uint64(queued)
-        ):  # unsigned indices spare Numba its check for negative ones
+        for at in range(np.uint64(queued)):  # unsigned: Numba need not check for negative indices
             row, label = queue[at].row, queue[at].label
             later = queue[min(at + np.uint64(ahead), last)].row
             mine = wanted[label] if joint is None else wanted[0]
@@ -169,18 +167,16 @@ def _epochs(
                 if sigmoid is not None:
                     error = (sign + 1) / 2 - 1 / (1 + math.exp(-rule.gain * score))
                     unit.squared_error += error * error
-                elif not sign * score > rule.margin:
-                    error = sign
+                elif lone is None and sign * score > rule.margin:
+                    continue
+                else:  # a lone unit errs too often for a branch to be predicted
+                    error = 0.0 if sign * score > rule.margin else sign
                     unit.squared_error += not sign * score > 0
-                if error * weight != 0:
-                    note = notes[np.uint64(noted)]
-                    note.unit, note.row, note.error = index, row, error * weight
-                    noted += 1
+                note = notes[np.uint64(noted)]
+                note.unit, note.row, note.error = index, row, error * weight
+                noted += error * weight != 0
             if joint is not None:
-                rival = 1 if label == 0 else 0
-                for k in range(len(units)):
-                    rival = k if scores[k] > scores[rival] and k != label else rival
-                lead = scores[label] - scores[rival]
+                rival, lead = _rival(scores, len(units), label)
                 noted = note_joint(units, notes, noted, row, label, rival, lead, weight, rule)
 
             if noted == 0:
@@ -197,6 +193,17 @@ def _epochs(
         step += -(-len(order) // rule.batch_size)
         if not _tally(units, stats, number):
             break  # nothing has changed, so nothing will
+
+
+@inlined
+def _rival(scores: np.ndarray, count: int, label: int) -> tuple[np.uint64, float]:
+    """The first of the best other units, and the label's lead over it. It takes no branch."""
+    own, scores[label] = scores[label], -np.inf
+    rival, best = np.uint64(label == 0), -np.inf
+    for other in range(np.uint64(count)):
+        rival += (other - rival) * np.uint64(scores[other] > best)
+        best = scores[other] if scores[other] > best else best
+    return rival, own - best
 
 
 @inlined
@@ -224,16 +231,12 @@ def note_joint(
     rule: Rule,
 ) -> int:
     """If the row's class leads its best rival by too little, note an error for both."""
-    if lead > rule.margin:
-        return noted
     units[label].squared_error += not lead > 0
     units[rival].squared_error += not lead > 0
-    if weight == 0:
-        return noted
-    gains, loses = notes[noted], notes[noted + 1]
+    gains, loses = notes[np.uint64(noted)], notes[np.uint64(noted + 1)]
     gains.unit, gains.row, gains.error = label, row, weight
     loses.unit, loses.row, loses.error = rival, row, -weight
-    return noted + 2
+    return noted + 2 * ((not lead > rule.margin) & (weight != 0))
 
 
 @inlined

@@ -115,7 +115,7 @@ class Experiment:
 
     def calibrate(self, model: Classifier, world: World) -> None:
         found = temperature(self.trainer, model.snapshot(), exhaustive=self.dataset.truth_table)
-        model.temperature = float(world.mean(torch.tensor(found, dtype=torch.float64)))
+        model.temperature = world.average(found)
 
     def evaluate(self, model: Classifier, world: World) -> dict[str, metrics.Evaluation]:
         """Every rank scores its share of the training rows, and the first scores the test rows."""

@@ -71,20 +71,18 @@ class Facts:
         """Of a typical row: the mean, unless a few long rows make it, as in word counts."""
         squares = np.asarray((self._sample * self._sample).sum(1))
         mean, median = squares.mean(), np.median(squares[squares > 0]) if squares.any() else 0.0
-        typical = torch.tensor(median if mean > MOST_SKEW * median else mean, dtype=torch.float64)
-        return float(self.world.mean(typical)) / self.divisor**2
+        return self.world.average(median if mean > MOST_SKEW * median else mean) / self.divisor**2
 
     @cached_property
     def row_weight(self) -> float:
         """The mean, which scales every update."""
         weights = self.rows.sample_weight
-        return 1.0 if weights is None else float(self.world.mean(torch.tensor(weights.mean())))
+        return 1.0 if weights is None else self.world.average(weights.mean())
 
     @cached_property
     def entries(self) -> float:
         """How many of a row's features are not 0."""
-        entries = int((self._sample != 0).sum()) / self._sample.shape[0]
-        return float(self.world.mean(torch.tensor(entries, dtype=torch.float64)))
+        return self.world.average(int((self._sample != 0).sum()) / self._sample.shape[0])
 
     @property
     def bell_shaped(self) -> bool:
@@ -259,7 +257,7 @@ def _margin_in_updates(settings: Settings, facts: Facts, scheme: Scheme) -> floa
     updates = RADIAL_MARGIN
     if not settings.association:  # the fewer rows there are for each weight, the wider
         weights_per_row = facts.entries * facts.classes / facts.count
-        updates = float(np.clip(MOST_MARGIN * weights_per_row, LEAST_MARGIN, MOST_MARGIN))
+        updates = min(max(MOST_MARGIN * weights_per_row, LEAST_MARGIN), MOST_MARGIN)
     return 2 * updates if scheme == "joint" and facts.classes > 2 else updates  # two units move
 
 

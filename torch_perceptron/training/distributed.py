@@ -65,6 +65,10 @@ class World:
     def total(self, count: int) -> int:
         return count if self.size == 1 else int(self.sum(torch.tensor(count)))
 
+    def average(self, value: float) -> float:
+        alone = self.size == 1
+        return float(value if alone else self.mean(torch.tensor(value, dtype=torch.float64)))
+
     def mean(self, values: Tensor) -> Tensor:
         if self.size == 1:
             return values

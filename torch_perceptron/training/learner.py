@@ -209,7 +209,7 @@ class Learner:
         state, world = self.state, self.world
         total = None if state.correction is None else world.mean(weight_sum(state))
         state.weights.copy_(world.mean(state.weights))
-        steps = float(world.mean(torch.tensor(state.steps, dtype=torch.float64)))
+        steps = world.average(state.steps)
         if state.correction is not None and total is not None:
             state.correction.copy_(steps * state.weights - total)
         self.state = state._replace(steps=steps)

@@ -96,7 +96,7 @@ class Loader:
     def of_bytes(self) -> bool:
         """Are the features bytes by type, as pixels are, and not just small whole numbers?"""
         kind = (self._first if self.transforms else self.x).dtype
-        return str(kind).endswith("uint8") and not self.sparse
+        return (kind is torch.uint8 or kind == np.uint8) and not self.sparse
 
     @cached_property
     def dtype(self) -> torch.dtype:

@@ -55,21 +55,24 @@ class Standardize(OnNumbers):
                 offsets = x - origin
                 total += offsets.sum(0)
                 squares += offsets.square_().sum(0)
-        origin, total, squares = origin.cpu(), total.cpu(), squares.cpu()
-        if not squares.isfinite().all():
-            raise InputError("the features are too large to standardise; scale them down")
-        shift = total / count if self.centred else torch.zeros_like(total)
-        mean, variance = origin + shift, (squares / count - shift.square()).clamp(min=0)
-        if self.rows_seen:
-            new, gap = count / (count + self.rows_seen), mean - self.mean.cpu()
-            variance = self.variance.lerp(variance, new) + new * (1 - new) * gap.square()
-            mean = self.mean.cpu() + new * gap
-        self.rows_seen, self.variance = self.rows_seen + count, variance
-        std, size = variance.sqrt(), mean.abs()
-        # Shares that sum to 1 differ only by rounding, which must not be blown up into a feature.
         precision = torch.finfo(first.dtype if first.is_floating_point() else torch.float64).eps
-        std = torch.where(std > ROUNDING * precision * size, std, size.clamp(min=1))
-        self.mean, self.std = mean, torch.where(variance > 0, std, 1.0)
+        self._add(count, *(part.numpy(force=True) for part in (origin, total, squares)), precision)
+
+    def _add(self, count: int, origin: Any, total: Any, squares: Any, precision: float) -> None:
+        """In NumPy, which takes a fifth of torch's time over arrays so small."""
+        if not np.isfinite(squares).all():
+            raise InputError("the features are too large to standardise; scale them down")
+        shift = total / count if self.centred else 0.0
+        mean, variance = origin + shift, np.maximum(squares / count - shift**2, 0)
+        if self.rows_seen:
+            new, earlier = count / (count + self.rows_seen), self.mean.numpy(force=True)
+            variance += (1 - new) * (self.variance.numpy() - variance + new * (mean - earlier) ** 2)
+            mean = earlier + new * (mean - earlier)
+        std, size = np.sqrt(variance), np.abs(mean)
+        # Shares that sum to 1 differ only by rounding, which must not be blown up into a feature.
+        std = np.where(std > ROUNDING * precision * size, std, np.maximum(size * (std > 0), 1))
+        self.mean, self.std, self.variance = map(torch.from_numpy, (mean, std, variance))
+        self.rows_seen += count
 
     def forward(self, x: Any) -> Any:
         if self.centred or not is_sparse(x):
