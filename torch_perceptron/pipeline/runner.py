@@ -133,7 +133,7 @@ def _learn(
     trainer = experiment.trainer
     signals.urgent = not (folder and trainer.history)
     try:
-        for epoch in trainer.epochs():
+        for epoch in trainer.epochs(watched=bool(folder) or experiment.options.output.trace):
             signals.urgent = False
             if signals.received:
                 epoch.stop_reason = epoch.stop_reason or "interrupted"

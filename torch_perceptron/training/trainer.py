@@ -27,7 +27,7 @@ from .snapshot import Snapshot
 
 StopReason = Literal["converged", "loss-threshold", "stalled", "epochs", "interrupted"]
 FEWEST_STEPS_PER_CHECK = 20
-ROWS_AT_ONCE, WORK_AT_ONCE = 2**20, 2**33  # in one call of a kernel, which Ctrl-C must wait for
+ROWS_AT_ONCE, WORK_AT_ONCE = 2**20, 2**31  # in one call of a kernel, which Ctrl-C must wait for
 
 
 @dataclass
