@@ -19,10 +19,22 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from threadpoolctl import threadpool_limits
 
 from torch_perceptron import PerceptronClassifier, train
 
-from .common import duration, header, isolated, once, row, run_groups, timed
+from .common import (
+    compare,
+    comparison_header,
+    duration,
+    header,
+    in_turns,
+    isolated,
+    once,
+    row,
+    run_groups,
+    timed,
+)
 
 FILES = {  # name: file, label, how pandas reads it
     "titanic": ("titanic-train.csv", "Survived", {}),
@@ -122,6 +134,25 @@ def raw(folder: Path) -> None:
     row("mean", *(f"{score:.2f}" for score in np.mean(figures, 0)))
 
 
+def small(folder: Path) -> None:
+    """Fits of a few milliseconds, as a grid search makes by the hundred."""
+    tables = {
+        "iris": datasets.load_iris(return_X_y=True),
+        "breast cancer": datasets.load_breast_cancer(return_X_y=True),
+        "digits": datasets.load_digits(return_X_y=True),
+    }
+    tables |= {name: read(folder, name) for name in ("sonar", "winequality-red", "spambase")}
+    comparison_header()
+    for name, (frame, labels) in tables.items():
+        x, test_x, y, test_y = next(splits(np.ascontiguousarray(frame), labels))
+        models = PerceptronClassifier(), make_pipeline(StandardScaler(), LogisticRegression())
+        with threadpool_limits(1, "blas"):  # the peer is quicker so
+            rounds = in_turns(*(partial(timed, partial(m.fit, x, y)) for m in models))
+        mine, theirs = ((seconds, model.score(test_x, test_y)) for seconds, model in rounds)
+        title = f"{name}, {len(x):,} × {x.shape[1]}"
+        compare(title, mine, "standardised `LogisticRegression`", theirs)
+
+
 def collinear(folder: Path) -> None:
     """Readings that share a drift 50 times their noise. The class is in a contrast of three."""
     header("sensors", "rows", "default", '`init="zeros"`', "standardised `LogisticRegression`")
@@ -162,4 +193,4 @@ def million(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    run_groups([accuracy, raw, collinear, million], "pandas", needs_folder=True)
+    run_groups([accuracy, raw, small, collinear, million], "pandas", needs_folder=True)
