@@ -68,6 +68,7 @@ class Perceptron(nn.Module):
     """
 
     bias: nn.Parameter | None
+    init: Init = "zeros"
     in_pairs = False  # True for the head of a one-vs-one model, whose units are not classes
 
     def __init__(

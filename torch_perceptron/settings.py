@@ -126,7 +126,7 @@ class Settings(Group):
     bias: On = True
     """Switch off the bias."""
     bias_input: float | None = None
-    """The constant input whose weight is the bias. None: 1, or less beside short rows."""
+    """The constant input whose weight is the bias. None: 1, or one that suits the rows."""
     multiclass: Scheme | None = None
     """A unit per pair of classes, or per class, alone or competing. None: what suits the data."""
     update: Update = "manual"

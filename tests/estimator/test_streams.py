@@ -106,4 +106,12 @@ def test_one_wild_row_leaves_a_model_as_good(wild):
     model = PerceptronClassifier().fit(x, y)
     before = model.predict(x)
     assert np.mean(model.partial_fit(wild(x[:1]), y[:1]).predict(x) == before) > 0.99
-    assert model.partial_fit(x, y).score(x, y) > 0.97
+    for _ in range(4):
+        assert model.partial_fit(x, y).score(x, y) > 0.97
+
+
+def test_a_sensor_that_is_idle_at_first_does_not_take_over():
+    x = np.random.default_rng(0).normal(size=(4000, 6))
+    x[:400, -1] *= 1e-4
+    y = (x[:, :3].sum(1) > 0).astype(int)
+    assert streamed(x, y, 200).score(x, y) > 0.97

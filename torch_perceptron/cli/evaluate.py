@@ -78,10 +78,12 @@ def _other_rows(model: Classifier, source: Source) -> tuple[Loader, str]:
     trained_on = Path(model.origin.get("data", {}).get("dataset", ""))
     given = Path(source.dataset or "")
     same_file = trained_on.is_file() and given.exists() and trained_on.samefile(given)
-    if (same_file and not test) or model.origin.get("rows") == checksum(rows.x):
+    if model.origin.get("rows") == checksum(rows.x):
         terminal.say(
             "The model was trained on rows of this data, so the figures flatter it.", aside=True
         )
+    elif same_file and not test:
+        terminal.say("The model was trained on an earlier form of this file.", aside=True)
     return known, "Accuracy"  # not a test: the model may have been trained on these rows
 
 

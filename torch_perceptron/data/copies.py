@@ -55,7 +55,8 @@ def leaked(train: Loader, test: Loader) -> int:
             return 0
     _, sizes = np.unique(known, return_counts=True)
     by_chance = 1 - np.count_nonzero(sizes == 1) / len(known)  # Good and Turing's estimate
-    return int(seen.sum()) if 1 - seen.mean() < (1 - 2 * RARE) * (1 - by_chance) else 0
+    deviation = np.sqrt(by_chance * (1 - by_chance) * (1 / len(seen) + 1 / len(known)))
+    return int(seen.sum()) if seen.mean() > by_chance + 4 * deviation + RARE else 0
 
 
 def _comparable(table: Table) -> np.ndarray:

@@ -17,6 +17,7 @@ from .header import LABEL_NAMES, name_key
 
 HEAD_ROWS, HEAD_CELLS = 300, 50_000
 SEPARATORS = "\t;|, "  # of two that fit equally well, the earlier is the less likely to be chance
+UNSURE = "cannot tell if the first row is a header; say --header yes or no"
 TEXT_NAME = (
     "(text|sentence|phrase|review|comment|message|tweet|post|body|content|document|feedback"
     "|description|title|headline|question|sms|email)s?"
@@ -162,8 +163,11 @@ def _is_header(first: list[str], body: Head, source: str, request: Request) -> b
     if any(name_key(cell) in LABEL_NAMES and cell not in below for cell, below in pairs):
         return True
 
-    if schema and schema.kinds == ("text",) and any(map(_names_texts, first)):
-        return True
+    if schema and schema.kinds == ("text",) and len(first) == 1:
+        if re.fullmatch(f"({TEXT_NAME}[ _]?){{1,2}}", first[0], re.IGNORECASE):
+            return True
+        if body and re.fullmatch(rf"\w+ {TEXT_NAME}", first[0], re.IGNORECASE):
+            raise InputError(f"{source}: {UNSURE}")  # `Customer feedback`, or `great review`
 
     numeric = [
         c
@@ -189,18 +193,13 @@ def _is_header(first: list[str], body: Head, source: str, request: Request) -> b
     like_data = schema or (repeating and 3 * len(strangers) <= len(repeating))
     if like_data and not any(_heads_sentences(cell, below) for cell, below in pairs):
         return False
-    raise InputError(f"{source}: cannot tell if the first row is a header; say --header yes or no")
-
-
-def _names_texts(cell: str) -> bool:
-    return bool(re.fullmatch(f"({TEXT_NAME}[ _]?){{1,2}}", cell, re.IGNORECASE))
+    raise InputError(f"{source}: {UNSURE}")
 
 
 def _heads_sentences(cell: str, below: list[str]) -> bool:
-    """One word above longer texts may be their name, and so may `Customer feedback`."""
+    """One word above longer texts may be their name."""
     long = sum(len(text.split()) > 2 for text in below)
-    lone_word = cell.isidentifier() and cell.isascii() and long > 0.5 * len(below)
-    return lone_word or bool(re.fullmatch(rf"\w+ {TEXT_NAME}", cell, re.IGNORECASE))
+    return cell.isidentifier() and cell.isascii() and long > 0.9 * len(below)
 
 
 def _is_scale(first: list[str]) -> bool:

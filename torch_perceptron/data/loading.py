@@ -221,7 +221,8 @@ def read_inputs(x: Any, request: Request) -> Rows:
 
 
 def _read_memory(data: Any, request: Request) -> Rows:
-    data = gathered(data) if is_torch_data(data) else data
+    if is_torch_data(data) and len(data := gathered(data)) != 2:
+        raise InputError("each item of the data set must be an input and its label")
     pair = isinstance(data, tuple | list) and len(data) == 2
     x, y = (
         [list(part) if isinstance(part, Iterator) else part for part in data]

@@ -1,44 +1,60 @@
-"""Gathering the items of torch's `Dataset` or the batches of its `DataLoader`."""
+"""Gathering the items of torch's `Dataset`, or of the one behind a `DataLoader`."""
 
-import itertools
+from collections.abc import Sized
+from numbers import Number
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import DataLoader, Dataset, IterableDataset, TensorDataset
+from torch.utils import data as torch_data
 
 from ..utils import limits
+from ..utils.arrays import dense
 from ..utils.errors import InputError
 
 BYTES_PER_ITEM = 200  # that Python takes
 
 
 def is_torch_data(data: Any) -> bool:
-    return isinstance(data, Dataset | DataLoader)
+    return isinstance(data, torch_data.Dataset | torch_data.DataLoader)
 
 
 def gathered(data: Any) -> tuple[Any, ...]:
     """(X, y), or (X,) if the items have no labels."""
-    if type(data) is TensorDataset:
+    data = _behind(data) if isinstance(data, torch_data.DataLoader) else data
+    if type(data) is torch_data.TensorDataset:
         return data.tensors
-    in_turn = isinstance(data, DataLoader | IterableDataset)
+    if not isinstance(data, torch_data.IterableDataset):
+        if not isinstance(data, Sized):
+            raise InputError("the data set has no __len__")
+        data = map(data.__getitem__, range(len(data)))  # type: ignore[attr-defined]
     items, size = [], 0
-    for item in data if in_turn else map(data.__getitem__, range(len(data))):
-        items.append(item if isinstance(item, tuple | list) else (item,))
+    for item in data:
+        is_row = isinstance(item, list) and all(isinstance(cell, Number) for cell in item)
+        x, *rest = item if isinstance(item, tuple | list) and not is_row else [item]
+        items.append((dense(x), *rest))
         size += BYTES_PER_ITEM + getattr(items[-1][0], "nbytes", 0)
         limits.check_memory(size, "the data set")
     if not items or isinstance(items[0][0], dict):
         raise InputError("the data set must give inputs, or pairs of an input and its label")
-    in_batches = isinstance(data, DataLoader) and data.batch_sampler is not None
     try:
-        return tuple(_joined(parts, in_batches) for parts in zip(*items, strict=True))
-    except (RuntimeError, ValueError) as error:
+        return tuple(map(_stacked, zip(*items, strict=True)))
+    except (RuntimeError, TypeError, ValueError) as error:
         raise InputError(f"the data set's items differ in shape: {error}") from error
 
 
-def _joined(parts: tuple[Any, ...], in_batches: bool) -> Any:
+def _behind(loader: Any) -> Any:
+    """Its data set, in order: shuffled rows would lose their answers, and a run its seed."""
+    whole = (torch_data.SequentialSampler, torch_data.RandomSampler)
+    takes_all = isinstance(loader.dataset, torch_data.IterableDataset) or (
+        type(loader.sampler) in whole and len(loader.sampler) == len(loader.dataset)
+    )
+    if not (takes_all and loader.batch_size and loader.collate_fn is torch_data.default_collate):
+        raise InputError("this DataLoader picks or collates its rows; give a Dataset or a Subset")
+    return loader.dataset
+
+
+def _stacked(parts: tuple[Any, ...]) -> Any:
     if isinstance(parts[0], torch.Tensor):
-        return (torch.cat if in_batches else torch.stack)(parts).detach()
-    if isinstance(parts[0], np.ndarray):
-        return np.concatenate(parts) if in_batches else np.stack(parts)
-    return list(itertools.chain.from_iterable(parts) if in_batches else parts)
+        return torch.stack(parts).detach()
+    return np.stack(parts) if isinstance(parts[0], np.ndarray) else list(parts)

@@ -25,9 +25,7 @@ from ..utils.arrays import CPU, Array, is_on_gpu, is_sparse
 from ..utils.errors import InputError, SettingError
 from . import inputs, parameters
 from .opening import Opening
-from .scaler import Scaler, new_scaler, same_scale
-
-SETTLED_ROWS = 100  # of a stream; weights learnt on fewer are better off following the scale
+from .scaler import Scaler, new_scaler
 
 
 @dataclass
@@ -374,9 +372,8 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
             if class_map.paired != earlier.paired or class_map.units != earlier.units:
                 raise SettingError("multiclass", "cannot change while going on from an earlier fit")
             trainer.load_state_dict(before.state)
-            settled = before.rows_seen >= SETTLED_ROWS and not same_scale(scaler, before.scaler)
-            if settled and scaler and before.scaler:  # so that one wild row cannot spoil the model
-                learner.rescale(*scaler.change_from(before.scaler))
+            if scaler and before.scaler and (jump := scaler.jump_from(before.scaler)):
+                learner.rescale(*jump)
             if weight is not None or bias is not None or not self._is_as_left():
                 weight = self.coef_ if weight is None else weight
                 bias = self.intercept_ if bias is None else bias

@@ -12,11 +12,14 @@ from ..transforms.standardize import is_faint, small_entry
 from ..utils.arrays import dense, is_thin
 from ..utils.errors import SettingError
 
+SETTLED_ROWS = 100  # of a stream
 FEWEST_PIXELS = 14 * 14
 JUDGED_BYTE_ROWS = 16  # tell pixels from a table
 
 
 class Scaler(Chain):
+    squeezed = False  # by a wild row
+
     def __init__(self, layer: Standardize) -> None:
         super().__init__(layer)
         self.frozen = False  # a warm start on the same rows must not move the scale
@@ -35,10 +38,17 @@ class Scaler(Chain):
         mean, std = _moments(self)
         return weight * std, bias + np.einsum("uf,f->u", weight, mean)
 
-    def change_from(self, earlier: "Scaler") -> tuple[np.ndarray, np.ndarray]:
-        """What `earlier` gives is this one's features · stretch + shift."""
+    def jump_from(self, earlier: "Scaler") -> tuple[np.ndarray, np.ndarray] | None:
+        """The stretch and shift from these features to the earlier ones, after a wild row.
+
+        Weights follow an ordinary change of scale. But they would be lost in one that squeezes
+        nearly every column, so from then on they keep their scores.
+        """
+        if next(iter(earlier)).rows_seen < SETTLED_ROWS:
+            return None
         (mean, std), (old_mean, old_std) = _moments(self), _moments(earlier)
-        return std / old_std, (mean - old_mean) / old_std
+        self.squeezed |= bool(np.count_nonzero(std > 2 * old_std) > 0.75 * len(std))
+        return (std / old_std, (mean - old_mean) / old_std) if self.squeezed else None
 
 
 def new_scaler(estimator: Any, rows: Loader) -> Scaler | None:

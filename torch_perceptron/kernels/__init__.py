@@ -76,6 +76,7 @@ def choose_backend(settings: Settings, job: Job) -> Backend:
     if name == "numba" or (name == "auto" and kind == "cpu"):
         if kind != "cpu":
             raise InputError(f"the numba back end runs on the CPU, not on {job.device}")
+        # Few classes go straight to the plain kernel, which can run several epochs in a call.
         many = job.rule.joint and job.units >= joint.FEWEST_UNITS
         return Backend("numba", joint.epoch if many else cpu.epoch)
     if kind != "cuda" and os.environ.get("TRITON_INTERPRET") != "1":

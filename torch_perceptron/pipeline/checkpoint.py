@@ -58,7 +58,7 @@ def load(run: Path) -> dict[str, Any]:
             return {key: with_tensors(part) for key, part in value.items()}
 
         options = IF_UNNAMED | about["options"]
-        if "copies_by_class" not in about["options"]:  # before version 5, its default differed
+        if about["version"] < 5:  # its default was another
             options["bias_input"] = about["state"]["learner"].get("bias_input")
         return about | {"options": options, "state": with_tensors(about["state"])}
 

@@ -45,7 +45,7 @@ def read(path: Path, kind: str, newest: int) -> Iterator[tuple[Any, dict[str, Te
                     "upgrade torch-perceptron"
                 )
             tensors = {name: file.get_tensor(name).clone() for name in list(file.keys())}
-        yield json.loads(metadata["about"]), tensors
+        yield json.loads(metadata["about"]) | {"version": version}, tensors
     except InputError:
         raise
     except SafetensorError as error:

@@ -23,6 +23,7 @@ LARGE_PROBE = 50_000  # rows, in many classes
 SIGMOID_RATE = 8.0
 MOST_SKEW = 3  # the mean of the rows' squared lengths, over their median
 LARGE_ENTRY = 4  # as a root mean square; standardised ones have 1
+RARE_CLASS = 0.1  # of the rows
 ASSOCIATION_EPOCHS = 30
 ASSOCIATION_MARGIN = 0.3  # margins are counted in what one update adds to a typical row's score
 RADIAL_MARGIN = 0.5
@@ -79,6 +80,12 @@ class Facts:
         weights = self.rows.sample_weight
         return 1.0 if weights is None else self.world.average(weights.mean())
 
+    @property
+    def least_share(self) -> float:
+        """The rarest class's share of the rows' weight."""
+        counts = class_counts(self.rows, self.classes, self.world, self.rows.sample_weight)
+        return float(counts.min() / counts.sum())
+
     @cached_property
     def entries(self) -> float:
         """How many of a row's features are not 0."""
@@ -129,14 +136,14 @@ def fill(settings: Settings, facts: Facts) -> Settings:
     if settings.init is None:
         plain = not (settings.penalty or settings.association or settings.weights or facts.partial)
         possible = plain and updates and not _discriminant_lacks(settings, facts, scheme)
-        suits = possible and ((many and _like_embeddings(facts)) or facts.collinear)
+        suits = possible and ((facts.classes > 3 and _like_embeddings(facts, scheme)) or facts.collinear)
         settings = replace(settings, init="lda" if suits else "zeros")
     elif settings.init == "lda" and (lack := _discriminant_lacks(settings, facts, scheme)):
         raise SettingError("init", f"lda needs {lack}")
     large_batch = 1024 if settings.init == "lda" else 512  # from zero, large steps overshoot
     batch_size = int(settings.batch_size or (large_batch if large else 128 if many else 32))
     lr = settings.lr or _rate(settings, facts, batch_size)
-    bias_input = settings.bias_input or (_bias_input(facts, settings.bias) if updates else 1.0)
+    bias_input = settings.bias_input or (_bias_input(settings, facts) if updates else 1.0)
     margin = settings.margin or 0
     if updates:
         margin = _two_digits(updates * (lr / batch_size * (facts.square_length + bias_input**2)))
@@ -188,7 +195,7 @@ def usual_epochs(rows: int) -> int:
 def _epochs(settings: Settings, facts: Facts, large: bool = False) -> int:
     if settings.loss_threshold is not None or settings.patience is not None:
         return 200  # a stopping rule is waiting
-    if settings.init == "lda" and not facts.collinear:  # most of the learning is done
+    if settings.init == "lda" and facts.classes > MOST_OVO_CLASSES and not facts.collinear:  # most of the learning is done
         return min(usual_epochs(facts.count), max(2, round(200_000 / facts.count)))
     if large and not settings.association:  # the average has settled by then
         return int(np.clip(round((300_000 + 200 * facts.classes) / facts.count), 3, 10))
@@ -208,9 +215,13 @@ def _scheme(settings: Settings, facts: Facts) -> Scheme:
     return "ovr" if settings.activation == "sigmoid" else "joint"
 
 
-def _like_embeddings(facts: Facts) -> bool:
+def _like_embeddings(facts: Facts, scheme: Scheme) -> bool:
     features, classes = facts.rows.features, facts.classes
     fewest = classes + max(features, 2 * classes)  # to measure the spread within the classes
+    if scheme == "ovo":  # few classes
+        fewest = min(fewest, 15 * classes)
+    elif classes <= MOST_OVO_CLASSES:
+        return False
     most = 2 * features * classes  # with more rows for each weight, the rule does as well alone
     return fewest <= facts.count <= most and not facts.rows.sparse and facts.bell_shaped
 
@@ -235,16 +246,21 @@ def _rate(settings: Settings, facts: Facts, batch_size: int) -> float:
     return batch_size if settings.init in RANDOM_INITS else 1
 
 
-def _bias_input(facts: Facts, has_bias: bool) -> float:
+def _bias_input(settings: Settings, facts: Facts) -> float:
     """A constant of 1 would drown out rows of length 1, and be drowned by marks out of 100."""
     if facts.pixels or facts.square_length == 0:
         return 1.0
     length = 2.0 ** round(math.log2(facts.square_length) / 2)
     if facts.square_length < 2:
         return length / 4
-    # A stream's next few rows are no measure of the rest.
-    large = not facts.partial and facts.square_length > LARGE_ENTRY**2 * facts.entries
-    return length / 2 if large and has_bias else 1.0
+    # A stream's next rows are no measure of the rest, and a penalty would leave only the bias.
+    if facts.partial or settings.penalty or not settings.bias:
+        return 1.0
+    # Beside a rare class, a level score is nearly right, so the weights learn little but noise. A
+    # bias that swings brings typical rows up to the margin too, and so they teach the ranking.
+    if facts.classes == 2 and settings.init != "lda" and facts.least_share < RARE_CLASS:
+        return float(round(math.sqrt(facts.square_length)))
+    return length / 2 if facts.square_length > LARGE_ENTRY**2 * facts.entries else 1.0
 
 
 def _margin_in_updates(settings: Settings, facts: Facts, scheme: Scheme) -> float:

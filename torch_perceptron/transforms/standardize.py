@@ -18,7 +18,7 @@ VALUES_AT_ONCE = 2**18
 JUDGED_ROWS = 1000  # show the scales of sparse columns
 OUTSIZED, LARGE = 8, 2  # times the length of a sparse row whose entries are all small ones
 FAINT = 16  # a shared background's square, over the variance; black ink on white has about 12
-ROUNDING = 4  # units in the last place
+ROUNDING, IN_FLOAT32 = 2**-46, 1.5 * 2**-23  # a deviation, over the mean, that is only noise
 PIXEL_SPREAD = 64  # as in MNIST, which the defaults for pixels suit
 
 
@@ -55,10 +55,10 @@ class Standardize(OnNumbers):
                 offsets = x - origin
                 total += offsets.sum(0)
                 squares += offsets.square_().sum(0)
-        precision = torch.finfo(first.dtype if first.is_floating_point() else torch.float64).eps
-        self._add(count, *(part.numpy(force=True) for part in (origin, total, squares)), precision)
+        noise = IN_FLOAT32 if first.dtype == torch.float32 else ROUNDING
+        self._add(count, *(part.numpy(force=True) for part in (origin, total, squares)), noise)
 
-    def _add(self, count: int, origin: Any, total: Any, squares: Any, precision: float) -> None:
+    def _add(self, count: int, origin: Any, total: Any, squares: Any, noise: float) -> None:
         """In NumPy, which takes a fifth of torch's time over arrays so small."""
         if not np.isfinite(squares).all():
             raise InputError("the features are too large to standardise; scale them down")
@@ -70,7 +70,7 @@ class Standardize(OnNumbers):
             mean = earlier + new * (mean - earlier)
         std, size = np.sqrt(variance), np.abs(mean)
         # Shares that sum to 1 differ only by rounding, which must not be blown up into a feature.
-        std = np.where(std > ROUNDING * precision * size, std, np.maximum(size * (std > 0), 1))
+        std = np.where(std > noise * size, std, np.maximum(size * (std > 0), 1))
         self.mean, self.std, self.variance = map(torch.from_numpy, (mean, std, variance))
         self.rows_seen += count
 
