@@ -28,7 +28,7 @@ ASSOCIATION_EPOCHS = 30
 ASSOCIATION_MARGIN = 0.3  # margins are counted in what one update adds to a typical row's score
 RADIAL_MARGIN = 0.5
 MOST_LDA_FEATURES, MOST_KURTOSIS = 2048, 30
-MOST_COLLINEAR_FEATURES = 256  # looking at more would take longer than learning
+MOST_COLLINEAR_FEATURES, BANDS = 256, 32  # looking at more would take longer than learning
 UPDATES_PER_NAT = 1.5  # how firmly the rule holds to the discriminant that it starts from
 LEAST_MARGIN, MOST_MARGIN = 2.0, 16.0
 SETTLING_ROWS, SETTLING_CLASS_ROWS = 1_000_000, 20_000  # shown in all, and of the rarest class
@@ -103,9 +103,12 @@ class Facts:
     @cached_property
     def collinear(self) -> bool:
         """Do features that nearly agree hide the classes from the rule?"""
-        if not 2 <= self.rows.features <= min(MOST_COLLINEAR_FEATURES, self.count // 3):
+        features, most = self.rows.features, min(MOST_COLLINEAR_FEATURES, self.count // 3)
+        if min(features, most) < 2 or (features > most and self.classes > MOST_OVO_CLASSES):
             return False
         x = dense(self._sample) if self.rows.sparse else torch.from_numpy(self._sample)
+        if features > most:  # in a spectrum, a few bands show it
+            x = x[:, :: math.ceil(features / min(most, BANDS))]
         labels = torch.from_numpy(self._sampled.labels)
         shown = usual_epochs(self.count) * self.count
         return self._on_all_ranks(self._fractional and collinearity.hides_classes(x, labels, shown))

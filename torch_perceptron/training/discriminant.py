@@ -18,6 +18,7 @@ from .order import sample
 
 ROWS_PER_FEATURE, FEWEST_ROWS = 32, 8192  # that the covariance is measured on
 LEAST_SHRINKAGE, IF_COLLINEAR = 1e-3, 1e-5
+IF_FEW_ROWS = 10  # times that
 FAR = 10  # times the median squared distance
 SPARSE_ROWS = 2**13  # made dense at once
 
@@ -73,7 +74,8 @@ def _covariance(rows: Loader, means: Tensor, world: World, collinear: bool) -> T
     count, identity = world.total(len(rows)), torch.eye(rows.features, device="cpu").double()
     measured = world.sum(scatter.cpu()) / count
     if collinear:
-        return spread * (measured + IF_COLLINEAR * identity)
+        ridge = IF_COLLINEAR * (1 if count >= 3 * rows.features else IF_FEW_ROWS)
+        return spread * (measured + ridge * identity)
     sphere = identity * measured.diagonal().mean()
     noise = (world.sum(fourth_powers.cpu()) / count - measured.square().sum()) / count
     share = (noise / (measured - sphere).square().sum()).nan_to_num(1).clamp(LEAST_SHRINKAGE, 1)
