@@ -105,9 +105,11 @@ def test_a_saved_estimator_serves_every_command(cli, tmp_path, iris_csv):
 def test_torchs_data_sets_and_loaders_give_the_model_of_their_tensors(sample):
     x, y = torch.tensor(sample[0][:300]).view(-1, 1, 28, 28) / 255, torch.tensor(sample[1][:300])
     expected, whole = train((x, y), epochs=2).model, TensorDataset(x, y)
-    for data in (whole, Subset(whole, range(300)), DataLoader(whole, 64)):
+    for data in (whole, Subset(whole, range(300)), DataLoader(whole, 64, True, drop_last=True)):
         assert_equal(train(data, epochs=2).model.state_dict(), expected.state_dict())
         assert_equal(expected.predict(data), expected.predict(x))
+    with pytest.raises(InputError, match="picks"):
+        train(DataLoader(whole, 64, sampler=range(100)))
     with pytest.raises(InputError, match="differ in shape"):
         train(whole + TensorDataset(x[..., 1:], y))
 

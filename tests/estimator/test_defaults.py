@@ -10,7 +10,10 @@ import torch
 from scipy import sparse
 from sklearn import linear_model
 from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
+from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from tests.helpers import assert_equal
 from torch_perceptron import Perceptron, PerceptronClassifier, fit, train
@@ -304,3 +307,31 @@ def test_balancing_counts_rows_by_their_weights():
     model = PerceptronClassifier(class_weight="balanced")
     plain = model.fit(x, y).predict(x)
     assert np.mean(model.fit(x, y, sample_weight=weights).predict(x) == plain) > 0.995
+
+
+def fraud(seed, rows):
+    """Skewed amounts, and 1% of positives that lie a little further out in a few of them."""
+    random = np.random.default_rng(seed)
+    y = (random.random(rows) < 0.01).astype(int)
+    x = np.exp(random.normal(size=(rows, 40)) + 0.7 * y[:, None] * (np.arange(40) < 5))
+    return x * (random.random(x.shape) < 0.4 + 0.3 * y[:, None] * (np.arange(40) < 5)), y
+
+
+@pytest.mark.parametrize("way", ["fit", "stream", "l2"])
+def test_a_rare_class_is_ranked_as_logistic_regression_ranks_it(way):
+    (x, y), (unseen, truth) = fraud(0, 3000), fraud(1, 20_000)
+    model = PerceptronClassifier(penalty="l2" if way == "l2" else None)
+    for rows in np.array_split(np.arange(3000), 10) if way == "stream" else ():
+        model.partial_fit(x[rows], y[rows], [0, 1])
+    model = model if way == "stream" else model.fit(x, y)
+    peer = make_pipeline(StandardScaler(), linear_model.LogisticRegression()).fit(x, y)
+    ours, theirs = (roc_auc_score(truth, m.decision_function(unseen)) for m in (model, peer))
+    assert ours > theirs - 0.03
+
+
+def test_one_pass_over_ten_classes_comes_near_a_whole_fit():
+    x, y = load_digits(return_X_y=True)
+    model, order = PerceptronClassifier(), np.random.default_rng(0).permutation(len(y))
+    for rows in np.array_split(order[:1400], 14):
+        model.partial_fit(x[rows], y[rows], range(10))
+    assert model.score(x[order[1400:]], y[order[1400:]]) > 0.93

@@ -192,3 +192,24 @@ def test_its_confidence_is_honest():
     probabilities = train((X, Y), holdout=0).model.predict_proba(UNSEEN_X)
     accuracy = np.mean(probabilities.argmax(1) == UNSEEN_Y)
     assert accuracy - 0.1 < probabilities.max(1).mean() < accuracy + 0.02
+
+
+def test_embeddings_in_few_classes_gain_from_the_start():
+    x, y, unseen, truth = embeddings(rows=200, classes=10)
+    default, from_zero = (
+        PerceptronClassifier(init=init).fit(x, y).score(unseen, truth) for init in (None, "zeros")
+    )
+    assert default > from_zero + 0.03
+
+
+def test_a_wide_spectrum_under_a_drifting_baseline_is_learnt():
+    random, y = np.random.default_rng(0), np.arange(1200) % 2
+    bands = np.exp(-(((np.linspace(0, 1, 600) - random.random((6, 1))) / 0.1) ** 2))
+    amounts = random.normal(size=(1200, 6)) * [0.005, 0.1, 0.1, 0.1, 0.1, 0.1]
+    amounts[:, 0] += 0.02 * y
+    x = amounts @ bands + random.normal(size=(1200, 1)) + random.normal(0, 1e-3, (1200, 600))
+    default, from_zero = (
+        PerceptronClassifier(init=init).fit(x[:200], y[:200]).score(x[200:], y[200:])
+        for init in (None, "zeros")
+    )
+    assert default > 0.9 > from_zero

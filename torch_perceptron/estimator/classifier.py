@@ -39,6 +39,7 @@ class Progress:
     rows_seen: int
     reported: tuple[np.ndarray, np.ndarray]  # `coef_` and `intercept_`, which the user may change
     opening: Opening | None = None
+    classes_seen: Any = 0  # each one's weight in those rows
 
 
 class PerceptronClassifier(ClassifierMixin, BaseEstimator):
@@ -313,6 +314,7 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
     ) -> list[Epoch]:
         before = self._progress if resuming else None
         fixed = before.fixed if before else {}
+        seen = before.classes_seen if before and stream else 0
         settings = parameters.as_settings(self, fixed, stream)
         has_weights = resuming or any(given is not None for given in start)
         if has_weights and settings.init in (None, "lda"):  # it would only be overwritten
@@ -328,6 +330,7 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
                 transforms=scaler,
                 tol=self.tol or 0,
                 rows_before=(before.rows_seen if before else 0) if stream else None,
+                classes_before=seen,
             )
             self._go_on(trainer, before, scaler, start)
             for epoch in trainer.epochs(watched=False):
@@ -352,6 +355,7 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
             fixed | parameters.to_keep(trainer.settings, trainer.train),
             len(trainer.rows) + (before.rows_seen if before and stream else 0),
             (self.coef_.copy("K"), self.intercept_.copy()),
+            classes_seen=seen + np.bincount(rows.labels, rows.sample_weight, len(classes)),
         )
         return trainer.history
 

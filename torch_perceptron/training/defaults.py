@@ -30,7 +30,7 @@ RADIAL_MARGIN = 0.5
 MOST_LDA_FEATURES, MOST_KURTOSIS = 2048, 30
 MOST_COLLINEAR_FEATURES, BANDS = 256, 32  # looking at more would take longer than learning
 UPDATES_PER_NAT = 1.5  # how firmly the rule holds to the discriminant that it starts from
-LEAST_MARGIN, MOST_MARGIN = 2.0, 16.0
+LEAST_MARGIN, MOST_MARGIN, MOST_PAIR_MARGIN = 2.0, 16.0, 4.0
 SETTLING_ROWS, SETTLING_CLASS_ROWS = 1_000_000, 20_000  # shown in all, and of the rarest class
 LEAST_FALL = 0.01  # of the loss in an epoch, after those
 
@@ -45,6 +45,7 @@ class Facts:
     world: World
     rows_before: int = 0  # of a stream
     partial: bool = False  # more rows will come
+    classes_before: Any = 0  # each one's weight in the stream so far
 
     @cached_property
     def count(self) -> int:
@@ -82,9 +83,10 @@ class Facts:
 
     @property
     def least_share(self) -> float:
-        """The rarest class's share of the rows' weight."""
+        """The rarest class's share of the weight. A stream's first rows do not show it."""
         counts = class_counts(self.rows, self.classes, self.world, self.rows.sample_weight)
-        return float(counts.min() / counts.sum())
+        counts = counts + self.classes_before
+        return 0.5 if self.partial and self.count < 100 else float(counts.min() / counts.sum())
 
     @cached_property
     def entries(self) -> float:
@@ -139,14 +141,18 @@ def fill(settings: Settings, facts: Facts) -> Settings:
     if settings.init is None:
         plain = not (settings.penalty or settings.association or settings.weights or facts.partial)
         possible = plain and updates and not _discriminant_lacks(settings, facts, scheme)
-        suits = possible and ((facts.classes > 3 and _like_embeddings(facts, scheme)) or facts.collinear)
+        suits = possible and (
+            (facts.classes > 3 and _like_embeddings(facts, scheme)) or facts.collinear
+        )
         settings = replace(settings, init="lda" if suits else "zeros")
     elif settings.init == "lda" and (lack := _discriminant_lacks(settings, facts, scheme)):
         raise SettingError("init", f"lda needs {lack}")
     large_batch = 1024 if settings.init == "lda" else 512  # from zero, large steps overshoot
     batch_size = int(settings.batch_size or (large_batch if large else 128 if many else 32))
     lr = settings.lr or _rate(settings, facts, batch_size)
-    bias_input = settings.bias_input or (_bias_input(settings, facts) if updates else 1.0)
+    bias_input = settings.bias_input or 1.0
+    if updates and not settings.bias_input:
+        bias_input, updates = _bias_input_and_margin(settings, facts, updates)
     margin = settings.margin or 0
     if updates:
         margin = _two_digits(updates * (lr / batch_size * (facts.square_length + bias_input**2)))
@@ -198,7 +204,9 @@ def usual_epochs(rows: int) -> int:
 def _epochs(settings: Settings, facts: Facts, large: bool = False) -> int:
     if settings.loss_threshold is not None or settings.patience is not None:
         return 200  # a stopping rule is waiting
-    if settings.init == "lda" and facts.classes > MOST_OVO_CLASSES and not facts.collinear:  # most of the learning is done
+    if (
+        settings.init == "lda" and facts.classes > MOST_OVO_CLASSES and not facts.collinear
+    ):  # most of the learning is done
         return min(usual_epochs(facts.count), max(2, round(200_000 / facts.count)))
     if large and not settings.association:  # the average has settled by then
         return int(np.clip(round((300_000 + 200 * facts.classes) / facts.count), 3, 10))
@@ -249,21 +257,23 @@ def _rate(settings: Settings, facts: Facts, batch_size: int) -> float:
     return batch_size if settings.init in RANDOM_INITS else 1
 
 
-def _bias_input(settings: Settings, facts: Facts) -> float:
+def _bias_input_and_margin(settings: Settings, facts: Facts, updates: float) -> tuple[float, float]:
     """A constant of 1 would drown out rows of length 1, and be drowned by marks out of 100."""
     if facts.pixels or facts.square_length == 0:
-        return 1.0
+        return 1.0, updates
     length = 2.0 ** round(math.log2(facts.square_length) / 2)
     if facts.square_length < 2:
-        return length / 4
-    # A stream's next rows are no measure of the rest, and a penalty would leave only the bias.
-    if facts.partial or settings.penalty or not settings.bias:
-        return 1.0
+        return length / 4, updates
+    if not settings.bias:
+        return 1.0, updates
     # Beside a rare class, a level score is nearly right, so the weights learn little but noise. A
     # bias that swings brings typical rows up to the margin too, and so they teach the ranking.
     if facts.classes == 2 and settings.init != "lda" and facts.least_share < RARE_CLASS:
-        return float(round(math.sqrt(facts.square_length)))
-    return length / 2 if facts.square_length > LARGE_ENTRY**2 * facts.entries else 1.0
+        most = facts.rows.features if facts.partial else math.inf  # these few rows may be wild
+        return float(round(math.sqrt(min(facts.square_length, most)))), 1.0
+    # A stream's next rows are no measure of the rest, and a penalty would leave only the bias.
+    large = facts.square_length > LARGE_ENTRY**2 * facts.entries
+    return length / 2 if large and not (facts.partial or settings.penalty) else 1.0, updates
 
 
 def _margin_in_updates(settings: Settings, facts: Facts, scheme: Scheme) -> float:
@@ -276,7 +286,9 @@ def _margin_in_updates(settings: Settings, facts: Facts, scheme: Scheme) -> floa
     updates = RADIAL_MARGIN
     if not settings.association:  # the fewer rows there are for each weight, the wider
         weights_per_row = facts.entries * facts.classes / facts.count
-        updates = min(max(MOST_MARGIN * weights_per_row, LEAST_MARGIN), MOST_MARGIN)
+        most = MOST_PAIR_MARGIN if scheme == "ovo" and facts.classes > 3 else MOST_MARGIN
+        updates = min(max(MOST_MARGIN * weights_per_row, LEAST_MARGIN), most)
+        updates /= 4 if facts.partial else 1  # one pass has no time to fill a wide margin
     return 2 * updates if scheme == "joint" and facts.classes > 2 else updates  # two units move
 
 

@@ -71,6 +71,7 @@ class Trainer:
         one_per_class: bool = False,
         tol: float = 0.0,
         rows_before: int | None = None,
+        classes_before: Any = 0,  # each class's weight in those rows
         collinear: bool | None = None,  # if it is known already
     ) -> None:
         limits.check(len(rows), limits.ROWS, "rows")
@@ -97,7 +98,8 @@ class Trainer:
         most = limits.SPARSE_FEATURES if self.train.sparse else limits.FEATURES
         limits.check(self.train.features, most, "features")
 
-        facts = defaults.Facts(self.train, classes, divisor, world, rows_before or 0, self.partial)
+        stream = rows_before or 0, self.partial, classes_before
+        facts = defaults.Facts(self.train, classes, divisor, world, *stream)
         if collinear is not None:
             facts.collinear = collinear
         self.epochs_to_settle = defaults.epochs_to_settle(settings, facts)
