@@ -220,8 +220,8 @@ def test_a_lone_word_above_sentences_may_be_their_name(tmp_path):
         with pytest.raises(InputError, match="--header"):
             model.predict(written(tmp_path, f"{name}\none two three\nfour five six\n"))
     rows = [f"{('question', 'answer')[n % 2]},what is number {n} doing here" for n in range(30)]
-    model = train(path := written(tmp_path, "\n".join(rows)), label=1).model
-    assert len(model.predict(path)) == 30
+    path = written(tmp_path, "\n".join(rows))
+    assert len(train(path, label=1).model.predict(path)) == 30
     assert len(model.predict(pd.DataFrame({"review": ["a b", "c"]}))) == 2
 
 

@@ -104,7 +104,8 @@ def test_rows_that_repeat_by_chance_are_no_leak():
 def test_an_earlier_run_keeps_its_split(command, cli, tmp_path, version):
     x, y = rare_and_oversampled() if version == 4 else (NOISE[THRICE], Y[THRICE])
     np.savez(path := tmp_path / "noise.npz", X=x, y=y)
-    first, whole = (command(f"--no-group-copies --epochs {n} --dataset", path) for n in (1, 3))
+    as_then = "--no-group-copies --bias-input 1"
+    first, whole = (command(as_then, f"--epochs {n} --dataset", path) for n in (1, 3))
     file, model = first.folder / checkpoint.FILE_NAME, load(first.folder)
     with tensor_file.read(file, checkpoint.FORMAT, checkpoint.VERSION) as (about, tensors):
         for options in (about["options"], model.origin["data"]):

@@ -127,13 +127,14 @@ def test_files_are_read_again_as_they_were_for_training(command, cli, tmp_path):
         assert f"{first.results['test']['accuracy']:.2%}" in cli("evaluate", first.folder).out
 
 
-def test_a_run_of_version_4_keeps_its_constant_input(tmp_path):
+@pytest.mark.parametrize("margin", [None, 700.0])
+def test_a_run_of_version_4_keeps_its_constant_input_and_margin(tmp_path, margin):
     x = np.random.default_rng(0).uniform(0, 100, (200, 3))
-    data, options = (x, x.mean(1) > 50), {"standardize": False, "bias_input": 1}
+    data, options = (x, x.mean(1) > 50), {"standardize": False, "bias_input": 1, "margin": margin}
     first = train(data, epochs=2, logdir=tmp_path, **options)
     file = first.folder / checkpoint.FILE_NAME
     with tensor_file.read(file, checkpoint.FORMAT, checkpoint.VERSION) as (about, tensors):
-        about["options"]["bias_input"] = None
+        about["options"] |= {"bias_input": None, "margin": None}
         del about["options"]["copies_by_class"]
     tensor_file.write(file, checkpoint.FORMAT, 4, about, tensors)
     runs = train(data, epochs=5, resume=first.folder), train(data, epochs=5, **options)

@@ -1,6 +1,5 @@
 """Gathering the items of torch's `Dataset`, or of the one behind a `DataLoader`."""
 
-from collections.abc import Sized
 from numbers import Number
 from typing import Any
 
@@ -25,9 +24,9 @@ def gathered(data: Any) -> tuple[Any, ...]:
     if type(data) is torch_data.TensorDataset:
         return data.tensors
     if not isinstance(data, torch_data.IterableDataset):
-        if not isinstance(data, Sized):
+        if not hasattr(data, "__len__"):
             raise InputError("the data set has no __len__")
-        data = map(data.__getitem__, range(len(data)))  # type: ignore[attr-defined]
+        data = map(data.__getitem__, range(len(data)))
     items, size = [], 0
     for item in data:
         is_row = isinstance(item, list) and all(isinstance(cell, Number) for cell in item)

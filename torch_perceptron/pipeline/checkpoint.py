@@ -1,5 +1,6 @@
 """A run's checkpoint: its options and the trainer's state, for `--resume`."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -58,9 +59,19 @@ def load(run: Path) -> dict[str, Any]:
             return {key: with_tensors(part) for key, part in value.items()}
 
         options = IF_UNNAMED | about["options"]
-        if about["version"] < 5:  # its default was another
+        if about["version"] < 5:  # these defaults were others
             options["bias_input"] = about["state"]["learner"].get("bias_input")
+            options["margin"] = _margin_of_pairs(file.parent) or options["margin"]
         return about | {"options": options, "state": with_tensors(about["state"])}
+
+
+def _margin_of_pairs(run: Path) -> float | None:
+    """What a one-vs-one run used, if it lived to write its record."""
+    try:
+        used = json.loads((run / "results.json").read_bytes())["options"]
+        return used["margin"] if used["multiclass"] == "ovo" else None
+    except (OSError, ValueError, LookupError):
+        return None
 
 
 def keep_scaling(saved: dict[str, Any], dataset: Dataset) -> None:

@@ -56,9 +56,9 @@ class Standardize(OnNumbers):
                 total += offsets.sum(0)
                 squares += offsets.square_().sum(0)
         noise = IN_FLOAT32 if first.dtype == torch.float32 else ROUNDING
-        self._add(count, *(part.numpy(force=True) for part in (origin, total, squares)), noise)
+        self._add(count, noise, *(part.numpy(force=True) for part in (origin, total, squares)))
 
-    def _add(self, count: int, origin: Any, total: Any, squares: Any, noise: float) -> None:
+    def _add(self, count: int, noise: float, origin: Any, total: Any, squares: Any) -> None:
         """In NumPy, which takes a fifth of torch's time over arrays so small."""
         if not np.isfinite(squares).all():
             raise InputError("the features are too large to standardise; scale them down")
