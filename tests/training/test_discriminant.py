@@ -194,14 +194,6 @@ def test_its_confidence_is_honest():
     assert accuracy - 0.1 < probabilities.max(1).mean() < accuracy + 0.02
 
 
-def test_embeddings_in_few_classes_gain_from_the_start():
-    x, y, unseen, truth = embeddings(rows=200, classes=10)
-    default, from_zero = (
-        PerceptronClassifier(init=init).fit(x, y).score(unseen, truth) for init in (None, "zeros")
-    )
-    assert default > from_zero + 0.03
-
-
 def test_a_wide_spectrum_under_a_drifting_baseline_is_learnt():
     random, y = np.random.default_rng(0), np.arange(1200) % 2
     bands = np.exp(-(((np.linspace(0, 1, 600) - random.random((6, 1))) / 0.1) ** 2))

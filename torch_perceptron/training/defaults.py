@@ -141,7 +141,7 @@ def fill(settings: Settings, facts: Facts) -> Settings:
     if settings.init is None:
         plain = not (settings.penalty or settings.association or settings.weights or facts.partial)
         possible = plain and updates and not _discriminant_lacks(settings, facts, scheme)
-        suits = possible and (_like_embeddings(facts, scheme) or facts.collinear)
+        suits = possible and ((many and _like_embeddings(facts)) or facts.collinear)
         settings = replace(settings, init="lda" if suits else "zeros")
     elif settings.init == "lda" and (lack := _discriminant_lacks(settings, facts, scheme)):
         raise SettingError("init", f"lda needs {lack}")
@@ -202,8 +202,7 @@ def usual_epochs(rows: int) -> int:
 def _epochs(settings: Settings, facts: Facts, large: bool = False) -> int:
     if settings.loss_threshold is not None or settings.patience is not None:
         return 200  # a stopping rule is waiting
-    many = facts.classes > MOST_OVO_CLASSES
-    if settings.init == "lda" and many and not facts.collinear:  # most of the learning is done
+    if settings.init == "lda" and not facts.collinear:  # most of the learning is done
         return min(usual_epochs(facts.count), max(2, round(200_000 / facts.count)))
     if large and not settings.association:  # the average has settled by then
         return int(np.clip(round((300_000 + 200 * facts.classes) / facts.count), 3, 10))
@@ -223,12 +222,9 @@ def _scheme(settings: Settings, facts: Facts) -> Scheme:
     return "ovr" if settings.activation == "sigmoid" else "joint"
 
 
-def _like_embeddings(facts: Facts, scheme: Scheme) -> bool:
+def _like_embeddings(facts: Facts) -> bool:
     features, classes = facts.rows.features, facts.classes
     fewest = classes + max(features, 2 * classes)  # to measure the spread within the classes
-    if not (scheme == "joint" if classes > MOST_OVO_CLASSES else scheme == "ovo" and classes > 3):
-        return False
-    fewest = min(fewest, 15 * classes) if scheme == "ovo" else fewest
     most = 2 * features * classes  # with more rows for each weight, the rule does as well alone
     return fewest <= facts.count <= most and not facts.rows.sparse and facts.bell_shaped
 
