@@ -119,7 +119,7 @@ class Facts:
     def _fractional(self) -> bool:
         """Whole numbers start from zero, and so keep their exactness."""
         values = self._sample.data if self.rows.sparse else self._sample
-        return bool((values != values.round()).any())
+        return any((part != part.round()).any() for part in (values[:1], values))
 
     def _on_all_ranks(self, fact: Any) -> bool:
         return self.world.total(int(fact)) == self.world.size
