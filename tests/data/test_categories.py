@@ -216,7 +216,8 @@ def test_a_lone_word_above_sentences_may_be_their_name(tmp_path):
     model = train(path, label="spam").model
     for name in ("review", "Text", "Review Text", "tweet_text"):
         assert len(model.predict(written(tmp_path, f"{name}\none two three\nfour\n"))) == 2
-    for name in ("opinion", "Customer feedback"):
+    assert len(model.predict(written(tmp_path, "Inbox\n\ntext\none two three\nfour\n"))) == 2
+    for name in ("opinion", "Customer feedback", "Inbox\nMessage"):
         with pytest.raises(InputError, match="--header"):
             model.predict(written(tmp_path, f"{name}\none two three\nfour five six\n"))
     rows = [f"{('question', 'answer')[n % 2]},what is number {n} doing here" for n in range(30)]

@@ -14,6 +14,7 @@ from ..utils.errors import InputError
 from .cells import MISSING, NUMBER
 from .dataset import Request
 from .header import LABEL_NAMES, name_key
+from .schema import Schema
 
 HEAD_ROWS, HEAD_CELLS = 300, 50_000
 SEPARATORS = "\t;|, "  # of two that fit equally well, the earlier is the less likely to be chance
@@ -82,6 +83,8 @@ def find_header(
     """How many rows come before the data, and the column names if the last of those has them."""
     width = usual_width(head)[0]
     start = _count_titles(head, width)
+    if width == 1 and request.schema and request.options.header != "no":
+        start = _header_of_texts(head, request.schema, source) or start
     # Above two columns, a title looks like a row with a gap. Only a header below gives it away.
     near = range(start, min(start + 10, len(head)))
     full = next((at for at in near if sum(map(bool, head[at])) > 1), start)
@@ -108,6 +111,19 @@ def find_header(
     ):
         return start + 1, first
     return start, None
+
+
+def _header_of_texts(head: Head, schema: Schema, source: str) -> int:
+    """In a lone column of texts, a title is like any row. A name just below gives it away."""
+    for at, row in enumerate(head[:6] if schema.kinds == ("text",) else []):
+        if len(row) == 1 and name_key(row[0]) == name_key(schema.feature_names[0]):
+            return at
+        if len(row) == 1 and re.fullmatch(TEXT_NAME, row[0], re.IGNORECASE):
+            if any(map(any, head[:at])):
+                problem = "this looks like a header; remove the lines above it, or say --header no"
+                raise InputError(f"{source}, row {at + 1}: {problem}")
+            return at
+    return 0
 
 
 def _has_row_names(body: Head, separator: str) -> bool:
