@@ -59,7 +59,7 @@ class Standardize(OnNumbers):
         self._add(count, noise, *(part.numpy(force=True) for part in (origin, total, squares)))
 
     def _add(self, count: int, noise: float, origin: Any, total: Any, squares: Any) -> None:
-        """In NumPy, which takes a fifth of torch's time over arrays so small."""
+        """In NumPy, which is quicker than torch on arrays so small."""
         if not np.isfinite(squares).all():
             raise InputError("the features are too large to standardise; scale them down")
         shift = total / count if self.centred else 0.0
