@@ -336,7 +336,7 @@ def test_the_joint_rule_is_exact(backend, classes, top, dtype, batch_size, margi
     )
     problem = (examples, ClassMap(classes, "ovr").signs, Rule(batch_size, margin, joint=True))
     with pytest.MonkeyPatch.context() as patch:
-        for name in ("WORTH_A_PRODUCT", "FEWEST_UNITS", "FEWEST_ROWS"):
+        for name in ("WORTH_A_PRODUCT", "FEWEST_ROWS"):
             patch.setattr(joint, name, 1)
         weights, *_ = assert_same(backend, *problem, epochs=1)
     order = torch.randperm(rows, generator=torch.Generator().manual_seed(0))

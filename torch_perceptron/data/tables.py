@@ -186,7 +186,6 @@ def _by_position(cells: Cells, schema: Schema, target: int | None) -> tuple[list
     words = {column for column in present if cells.has_words(column)}
     if schema.forms:
         words = {column for column in words if not quantities.find_form(cells, column)}
-    mixed = {c for c in present if schema.skipped and roles.role_of(cells, c) != "number"}
     counters = {column for column in present[:2] if roles.is_counter(cells, column)}
     empty = {column for column in present[-1:] if not cells.sample(column)}
     numbers = set(schema.names_of("number"))
@@ -201,14 +200,15 @@ def _by_position(cells: Cells, schema: Schema, target: int | None) -> tuple[list
         fits = words.isdisjoint(at[name] for name in numbers) and counters.isdisjoint(
             at.get(name) for name in (label, *features)
         )
-        no_measurements = all(
-            roles.could_be_labels(cells, at[name]) or (name != label and at[name] in mixed)
+        if not fits or not all(
+            roles.could_be_labels(cells, at[name])
+            or (name != label and roles.role_of(cells, at[name]) != "number")
             for name in {label, *schema.skipped} & set(at)
-        )
-        if fits and no_measurements and not dropped and template == schema.header:
-            return [at[name] for name in features], at.get(label, target)  # as in training
-        if fits and no_measurements:
-            readings.setdefault(tuple(at[name] for name in features), at.get(label, target))
+        ):
+            continue
+        if not dropped and template == schema.header:  # as in training
+            return [at[name] for name in features], at.get(label, target)
+        readings.setdefault(tuple(at[name] for name in features), at.get(label, target))
     if len(readings) > 1 and schema.image_shape and None not in readings.values():
         end = roles.beside_pixels(cells, [c for c in readings.values() if c is not None])
         readings = {chosen: column for chosen, column in readings.items() if column == end}

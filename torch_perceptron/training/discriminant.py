@@ -60,7 +60,7 @@ def _covariance(rows: Loader, means: Tensor, world: World, collinear: bool) -> T
     Not if the features are `collinear`: shrinking, or float32, would blur their small differences.
     """
     variances = _floats(rows.take(sample(len(rows), 256))).double().var(0, correction=0)
-    spread = float(world.mean(variances.mean().cpu())) or 1.0
+    spread = world.average(float(variances.mean())) or 1.0
     centres = means.to(rows.device)
     scatter = centres.new_zeros(rows.features, rows.features)
     fourth_powers = centres.new_zeros(())

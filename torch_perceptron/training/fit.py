@@ -65,7 +65,7 @@ def fit(module: Perceptron, x: Array, y: Array, **settings: Any) -> list[Epoch]:
     chosen.check()
     x = as_rows(x) if is_sparse(x) else x if torch.is_tensor(x) else as_numbers(x, "x")
     labels, (units, features) = as_numbers(y, "y"), module.weight.shape
-    if labels.shape[1:] == (units,) != (1,):
+    if units > 1 and labels.shape[1:] == (units,):  # one-hot
         if ((labels != 0).sum(1) != 1).any():
             raise InputError("each row of y must mark just one unit")
         labels = (labels != 0).argmax(1)
