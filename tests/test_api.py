@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from torch.utils.data import DataLoader, Subset, TensorDataset
+from torch.utils.data import DataLoader, IterableDataset, Subset, TensorDataset
 
 from tests.helpers import assert_equal, table
 from torch_perceptron import InputError, Perceptron, PerceptronClassifier, fit, load, train
@@ -118,3 +118,14 @@ def test_an_mlp_trains_in_inference_mode():
     with torch.inference_mode():
         x = torch.eye(4).repeat(10, 1)
         assert train((x, x.argmax(1)), model="mlp").results["test"]["accuracy"] == 1
+
+
+@pytest.mark.parametrize("buffer", [np.zeros(2), torch.zeros(2)])
+def test_a_data_set_may_reuse_its_buffer(buffer):
+    class Readings(IterableDataset):
+        def __iter__(self):
+            for number in range(40):
+                buffer[0], buffer[1] = number % 2, number / 40
+                yield buffer, number % 2
+
+    assert train(Readings()).results["test"]["accuracy"] == 1

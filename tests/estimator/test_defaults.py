@@ -335,3 +335,16 @@ def test_one_pass_over_ten_classes_comes_near_a_whole_fit():
     for rows in np.array_split(order[:1400], 14):
         model.partial_fit(x[rows], y[rows], range(10))
     assert model.score(x[order[1400:]], y[order[1400:]]) > 0.93
+
+
+def test_a_rare_class_is_found_among_word_marks():
+    random, y = np.random.default_rng(0), (np.arange(6000) % 20 == 0).astype(int)
+    chances = np.minimum(0.9, 20 / np.arange(1, 3001)) + 0.12 * y[:, None] * (
+        np.arange(3000) > 2800
+    )
+    x = sparse.csr_array(random.random(chances.shape) < chances, dtype=float)
+    default, plain = (
+        PerceptronClassifier(intercept_scaling=scale).fit(x[:3000], y[:3000]).predict(x[3000::20])
+        for scale in (None, 1)
+    )
+    assert default.mean() > plain.mean() - 0.03 > 0

@@ -6,7 +6,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from scipy import sparse
-from sklearn.datasets import load_breast_cancer
+from sklearn.datasets import load_breast_cancer, load_digits
 
 from torch_perceptron import PerceptronClassifier
 
@@ -23,7 +23,9 @@ def late_incomes():
 def streamed(x, y, size=1, weights=None, **options):
     model = PerceptronClassifier(**options)
     for rows in (slice(start, start + size) for start in range(0, len(y), size)):
-        model.partial_fit(x[rows], y[rows], [0, 1], None if weights is None else weights[rows])
+        model.partial_fit(
+            x[rows], y[rows], np.unique(y), None if weights is None else weights[rows]
+        )
     return model
 
 
@@ -115,3 +117,36 @@ def test_a_sensor_that_is_idle_at_first_does_not_take_over():
     x[:400, -1] *= 1e-4
     y = (x[:, :3].sum(1) > 0).astype(int)
     assert streamed(x, y, 200).score(x, y) > 0.97
+
+
+@pytest.mark.parametrize("size", [1, 100])
+@pytest.mark.parametrize("start", ["quiet", "wild"])
+def test_a_stream_goes_on_learning_after_its_scale_jumps(start, size):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(2400, 20))
+    y, shown = (x @ random.normal(size=(20, 5))).argmax(1), x[:1400].copy()
+    clean = streamed(shown, y[:1400], size).score(x[1400:], y[1400:])
+    shown[slice(100) if start == "quiet" else 150] *= 0.01 if start == "quiet" else 1e6
+    assert streamed(shown, y[:1400], size).score(x[1400:], y[1400:]) > clean - 0.06
+
+
+def test_a_warm_start_in_other_units_catches_up():
+    x, y = load_digits(return_X_y=True)
+    model = PerceptronClassifier(warm_start=True).fit(x[:200] / 255, y[:200])
+    assert model.fit(x, y).score(x, y) > 0.98
+
+
+def test_columns_that_were_constant_may_come_alive_in_a_few_rows():
+    random = np.random.default_rng(0)
+    x, business = random.normal(size=(4000, 8)), np.arange(4000) % 10 == 9
+    x[:, 4:] *= 1e5 * (business & (np.arange(4000) > 1000))[:, None]
+    y = (x[:, 0] > 0).astype(int)
+    assert streamed(x, y, 50).score(x[business], y[business]) > 0.9
+
+
+def test_a_short_stream_predicts_its_rare_class():
+    x, digit = load_digits(return_X_y=True)
+    kept = np.random.default_rng(0).permutation(np.flatnonzero((digit > 0) | (x[:, 10] > 13)))
+    x, y = x[kept], (digit[kept] == 0).astype(int)
+    assert 0.03 < y.mean() < 0.08
+    assert streamed(x[:1000], y[:1000], 200).predict(x[1000:][y[1000:] == 1]).mean() > 0.8

@@ -205,3 +205,12 @@ def test_a_wide_spectrum_under_a_drifting_baseline_is_learnt():
         for init in (None, "zeros")
     )
     assert default > 0.9 > from_zero
+
+
+def test_a_noisy_spectrum_with_as_many_rows_as_bands_is_not_learnt_by_heart():
+    random, y = np.random.default_rng(0), np.arange(2400) % 2
+    band = np.exp(-(((np.linspace(0, 1, 400) - 0.5) / 0.1) ** 2))
+    x = y[:, None] * band + 10 * random.normal(size=(2400, 1)) + random.normal(size=(2400, 400))
+    run = train((x[:400], y[:400]), holdout=0)
+    assert run.results["options"]["init"] == "lda"
+    assert np.mean(run.model.predict(x[400:]) == y[400:]) > 0.97

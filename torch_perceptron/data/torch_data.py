@@ -31,7 +31,7 @@ def gathered(data: Any) -> tuple[Any, ...]:
     for item in data:
         is_row = isinstance(item, list) and all(isinstance(cell, Number) for cell in item)
         x, *rest = item if isinstance(item, tuple | list) and not is_row else [item]
-        items.append((dense(x), *rest))
+        items.append(tuple(map(_own, (dense(x), *rest))))
         size += BYTES_PER_ITEM + getattr(items[-1][0], "nbytes", 0)
         limits.check_memory(size, "the data set")
     if not items or isinstance(items[0][0], dict):
@@ -53,7 +53,14 @@ def _behind(loader: Any) -> Any:
     return loader.dataset
 
 
+def _own(part: Any) -> Any:
+    """A data set may write its next item into the same buffer."""
+    if isinstance(part, torch.Tensor):
+        return part.detach().clone()
+    return part.copy() if isinstance(part, np.ndarray | list) else part
+
+
 def _stacked(parts: tuple[Any, ...]) -> Any:
     if isinstance(parts[0], torch.Tensor):
-        return torch.stack(parts).detach()
+        return torch.stack(parts)
     return np.stack(parts) if isinstance(parts[0], np.ndarray) else list(parts)

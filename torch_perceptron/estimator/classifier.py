@@ -376,8 +376,6 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
             if class_map.paired != earlier.paired or class_map.units != earlier.units:
                 raise SettingError("multiclass", "cannot change while going on from an earlier fit")
             trainer.load_state_dict(before.state)
-            if scaler and before.scaler and (jump := scaler.jump_from(before.scaler)):
-                learner.rescale(*jump)
             if weight is not None or bias is not None or not self._is_as_left():
                 weight = self.coef_ if weight is None else weight
                 bias = self.intercept_ if bias is None else bias

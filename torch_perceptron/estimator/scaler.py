@@ -1,25 +1,27 @@
 """Standardising inside the estimator, whose weights apply to the raw features all the same."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from ..training.distributed import ALONE, World
 from ..training.loader import Loader
+from ..training.order import sample
 from ..transforms import Chain, ScaleDown, Standardize
 from ..transforms.standardize import is_faint, small_entry
 from ..utils.arrays import dense, is_thin
 from ..utils.errors import SettingError
 
 SETTLED_ROWS = 100  # of a stream
+WILD = 10  # deviations
 FEWEST_PIXELS = 14 * 14
 JUDGED_BYTE_ROWS = 16  # tell pixels from a table
 
 
 class Scaler(Chain):
-    squeezed = False  # by a wild row
-
     def __init__(self, layer: Standardize) -> None:
         super().__init__(layer)
         self.frozen = False  # a warm start on the same rows must not move the scale
@@ -27,7 +29,16 @@ class Scaler(Chain):
     def fit(self, rows: Loader, seed: int, world: World = ALONE) -> Loader:
         if rows.sparse and not isinstance(self[0], ScaleDown):  # a table, in a sparse format
             rows = replace(rows.map(dense), hold=True)
-        return self.apply_to(rows, rows.device) if self.frozen else super().fit(rows, seed, world)
+        if self.frozen:
+            return self.apply_to(rows, rows.device)
+        [layer], earlier_std = self, _moments(self)[1]
+        seen, mean, variance = layer.rows_seen, layer.mean, layer.variance
+        scaled = super().fit(rows, seed, world)
+        if seen < SETTLED_ROWS or np.mean(_moments(self)[1] > 2 * earlier_std) < 0.25:
+            return scaled
+        # One wild row would squeeze all the others, and those that are still to come.
+        layer.rows_seen, layer.mean, layer.variance = seen, mean, variance
+        return super().fit(_with_wild_rows_tamed(rows, mean, variance), seed, world)
 
     def to_raw(self, weight: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         mean, std = _moments(self)
@@ -38,17 +49,22 @@ class Scaler(Chain):
         mean, std = _moments(self)
         return weight * std, bias + np.einsum("uf,f->u", weight, mean)
 
-    def jump_from(self, earlier: "Scaler") -> tuple[np.ndarray, np.ndarray] | None:
-        """The stretch and shift from these features to the earlier ones, after a wild row.
 
-        Weights follow an ordinary change of scale. But they would be lost in one that squeezes
-        nearly every column, so from then on they keep their scores.
-        """
-        if next(iter(earlier)).rows_seen < SETTLED_ROWS:
-            return None
-        (mean, std), (old_mean, old_std) = _moments(self), _moments(earlier)
-        self.squeezed |= bool(np.count_nonzero(std > 2 * old_std) > 0.75 * len(std))
-        return (std / old_std, (mean - old_mean) / old_std) if self.squeezed else None
+def _with_wild_rows_tamed(rows: Loader, mean: Tensor, variance: Tensor) -> Loader:
+    """Rows far from the earlier ones, and beyond their own fellows, are drawn towards the mean."""
+    deviation = variance.sqrt().where(variance > 0, math.inf)  # a constant column is no measure
+
+    def distance(x: Tensor) -> Tensor:
+        """In deviations, which a quarter of a row's columns reach."""
+        away = (x - mean.to(x.device)).abs() / deviation.to(x.device)
+        return away.kthvalue(math.ceil(0.75 * x.shape[1]), 1, keepdim=True).values
+
+    def tamed(x: Tensor) -> Tensor:
+        return mean.to(x.device).lerp(x.double(), (farthest / distance(x)).clamp(max=1))
+
+    fellows = distance(rows.take(sample(len(rows), 256))).ravel().tolist()
+    farthest = WILD * max(1.0, float(np.median([*fellows, 1, 1])))  # one row is no trend
+    return rows.map(tamed)
 
 
 def new_scaler(estimator: Any, rows: Loader) -> Scaler | None:

@@ -262,7 +262,10 @@ def _bias_input_and_margin(settings: Settings, facts: Facts, updates: float) -> 
     # bias that swings brings typical rows up to the margin too, and so they teach the ranking.
     if facts.classes == 2 and settings.init != "lda" and facts.least_share < RARE_CLASS:
         most = facts.rows.features if facts.partial else math.inf  # these few rows may be wild
-        return float(round(math.sqrt(min(facts.square_length, most)))), 1.0
+        # The swing lowers the mean bias, which one pass or rare words are slow to make up for.
+        share = 1 / 3 if facts.rows.sparse else 1 / 2 if facts.partial else 1
+        swing = round(share * math.sqrt(min(facts.square_length, most)))
+        return float(max(1, swing)), 0.5 if facts.partial else 1.0
     # A stream's next rows are no measure of the rest, and a penalty would leave only the bias.
     large = facts.square_length > LARGE_ENTRY**2 * facts.entries
     return length / 2 if large and not (facts.partial or settings.penalty) else 1.0, updates

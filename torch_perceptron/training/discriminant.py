@@ -4,6 +4,7 @@ The rule is slow to learn which features vary together, and with few rows for ea
 much of their noise. Class means and one shared covariance give it a better place to begin.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -18,7 +19,7 @@ from .order import sample
 
 ROWS_PER_FEATURE, FEWEST_ROWS = 32, 8192  # that the covariance is measured on
 LEAST_SHRINKAGE, IF_COLLINEAR = 1e-3, 1e-5
-IF_FEW_ROWS = 10  # times that
+IF_FEW_ROWS, NOISE_BANDS = 2, 32  # times the noise, as that many features show it
 FAR = 10  # times the median squared distance
 SPARSE_ROWS = 2**13  # made dense at once
 
@@ -74,7 +75,10 @@ def _covariance(rows: Loader, means: Tensor, world: World, collinear: bool) -> T
     count, identity = world.total(len(rows)), torch.eye(rows.features, device="cpu").double()
     measured = world.sum(scatter.cpu()) / count
     if collinear:
-        ridge = IF_COLLINEAR * (1 if count >= 3 * rows.features else IF_FEW_ROWS)
+        ridge = IF_COLLINEAR
+        if count < 3 * rows.features:  # so few rows underrate the noise in some directions
+            step = math.ceil(rows.features / NOISE_BANDS)
+            ridge += IF_FEW_ROWS * float(torch.linalg.eigvalsh(measured[::step, ::step]).median())
         return spread * (measured + ridge * identity)
     sphere = identity * measured.diagonal().mean()
     noise = (world.sum(fourth_powers.cpu()) / count - measured.square().sum()) / count

@@ -92,13 +92,6 @@ class Learner:
                 record.zero_()
         self.state = self.state._replace(steps=0)
 
-    def rescale(self, stretch: np.ndarray, shift: np.ndarray) -> None:
-        """Keep the scores, where the earlier features are the present ones · stretch + shift."""
-        for record in (self.state.weights, self.state.correction):
-            if record is not None:
-                record[:, -1] += record[:, :-1] @ record.new_tensor(shift / self.bias_input)
-                record[:, :-1] *= record.new_tensor(stretch)
-
     def state_dict(self) -> dict[str, Any]:
         return self.state._asdict() | {
             "scale": self.scale,
