@@ -16,7 +16,7 @@ from ..utils.errors import SettingError
 from . import tensor_file
 
 FILE_NAME = "checkpoint.safetensors"
-FORMAT, VERSION = "torch_perceptron checkpoint", 5
+FORMAT, VERSION = "torch_perceptron checkpoint", 6
 # What may differ from the first run. Paths may, because the rows' checksum is compared.
 FREE = {"epochs", "loss_threshold", "dataset", "test"}
 NOT_INHERITED = {"logdir", "run_name", "trace", "resume", "device", "backend", "data_dir", "mirror"}
@@ -59,19 +59,19 @@ def load(run: Path) -> dict[str, Any]:
             return {key: with_tensors(part) for key, part in value.items()}
 
         options = IF_UNNAMED | about["options"]
-        if about["version"] < 5:  # these defaults were others
+        if about["version"] < VERSION:  # its defaults were others
             options["bias_input"] = about["state"]["learner"].get("bias_input")
-            options["margin"] = _margin_of_pairs(file.parent) or options["margin"]
+            options |= _defaults_used(file.parent)
         return about | {"options": options, "state": with_tensors(about["state"])}
 
 
-def _margin_of_pairs(run: Path) -> float | None:
-    """What a one-vs-one run used, if it lived to write its record."""
+def _defaults_used(run: Path) -> dict[str, Any]:
+    """Those that a release may choose otherwise, if the run lived to write its record."""
     try:
         used = json.loads((run / "results.json").read_bytes())["options"]
-        return used["margin"] if used["multiclass"] == "ovo" else None
+        return {name: used[name] for name in ("batch_size", "margin", "init")}
     except (OSError, ValueError, LookupError):
-        return None
+        return {}
 
 
 def keep_scaling(saved: dict[str, Any], dataset: Dataset) -> None:

@@ -36,3 +36,10 @@ def hides_classes(x: Tensor, labels: Tensor, shown: int) -> bool:
     hidden = excess[real & (variances < too_little)]
     deviation = (2 * by_chance * len(hidden)) ** 0.5
     return bool(hidden.sum() > max(SURPRISE * (deviation + 1), LEAST_SHARE * excess[real].sum()))
+
+
+def largest_share(x: Tensor) -> float:
+    """Of the squared length of a few rows x, how much lies along one direction."""
+    with at_most_threads(1):
+        x = x / x.norm().clamp(min=1e-300)
+        return float(torch.linalg.eigvalsh(x @ x.T)[-1])

@@ -32,6 +32,9 @@ MOST_COLLINEAR_FEATURES, BANDS = 256, 32  # looking at more would take longer th
 UPDATES_PER_NAT = 1.5  # how firmly the rule holds to the discriminant that it starts from
 LEAST_MARGIN, MOST_MARGIN, MOST_PAIR_MARGIN = 2.0, 16.0, 4.0
 SETTLING_ROWS, SETTLING_CLASS_ROWS = 1_000_000, 20_000  # shown in all, and of the rarest class
+LOPSIDED, LOPSIDED_IF_CENTRED = 0.75, 0.5  # of the rows' squared length, in one direction
+FEWEST_LOPSIDED_FEATURES, MOST_LOPSIDED_ROWS, MOST_LOPSIDED_WORK = 14 * 14, 100_000, 2e10
+USUAL_ROWS, LOPSIDED_ROWS = 20_000, 300_000  # shown in all
 LEAST_FALL = 0.01  # of the loss in an epoch, after those
 
 
@@ -75,6 +78,11 @@ class Facts:
         mean, median = squares.mean(), np.median(squares[squares > 0]) if squares.any() else 0.0
         return self.world.average(median if mean > MOST_SKEW * median else mean) / self.divisor**2
 
+    @property
+    def length(self) -> float:
+        """Of a typical row, as a power of two, which keeps whole numbers exact."""
+        return 2.0 ** round(math.log2(self.square_length or 1) / 2)
+
     @cached_property
     def row_weight(self) -> float:
         """The mean, which scales every update."""
@@ -116,6 +124,15 @@ class Facts:
         return self._on_all_ranks(self._fractional and collinearity.hides_classes(x, labels, shown))
 
     @property
+    def lopsided(self) -> bool:
+        """Do wide rows mostly point one way, as brightness makes photographs do?"""
+        if self.rows.sparse or self.rows.features < FEWEST_LOPSIDED_FEATURES:
+            return False
+        x = self.rows.sample(64).resident.x.cpu().double()
+        share, centred = map(collinearity.largest_share, (x, x - x.mean(0)))
+        return self._on_all_ranks(share > LOPSIDED or centred > LOPSIDED_IF_CENTRED)
+
+    @property
     def _fractional(self) -> bool:
         """Whole numbers start from zero, and so keep their exactness."""
         values = self._sample.data if self.rows.sparse else self._sample
@@ -145,6 +162,8 @@ def fill(settings: Settings, facts: Facts) -> Settings:
         settings = replace(settings, init="lda" if suits else "zeros")
     elif settings.init == "lda" and (lack := _discriminant_lacks(settings, facts, scheme)):
         raise SettingError("init", f"lda needs {lack}")
+    if _needs_single_rows(settings, facts):
+        return fill(_for_single_rows(settings, facts, scheme), facts)
     large_batch = 1024 if settings.init == "lda" else 512  # from zero, large steps overshoot
     batch_size = int(settings.batch_size or (large_batch if large else 128 if many else 32))
     lr = settings.lr or _rate(settings, facts, batch_size)
@@ -194,19 +213,39 @@ def class_counts(rows: Loader, classes: int, world: World, weights: Any = None) 
     return world.sum(torch.from_numpy(np.bincount(rows.labels, weights, classes))).numpy()
 
 
-def usual_epochs(rows: int) -> int:
+def usual_epochs(rows: int, shown: int = USUAL_ROWS) -> int:
     """Ten passes, or more where a pass is only a few steps."""
-    return min(200, max(10, 20_000 // rows))
+    return min(200, max(10, shown // rows))
 
 
-def _epochs(settings: Settings, facts: Facts, large: bool = False) -> int:
+def _epochs(settings: Settings, facts: Facts, large: bool = False, shown: int = USUAL_ROWS) -> int:
     if settings.loss_threshold is not None or settings.patience is not None:
         return 200  # a stopping rule is waiting
     if settings.init == "lda" and not facts.collinear:  # most of the learning is done
         return min(usual_epochs(facts.count), max(2, round(200_000 / facts.count)))
     if large and not settings.association:  # the average has settled by then
         return int(np.clip(round((300_000 + 200 * facts.classes) / facts.count), 3, 10))
-    return max(usual_epochs(facts.count), ASSOCIATION_EPOCHS if settings.association else 0)
+    return max(usual_epochs(facts.count, shown), ASSOCIATION_EPOCHS if settings.association else 0)
+
+
+def _needs_single_rows(settings: Settings, facts: Facts) -> bool:
+    """Where rows nearly agree, a batch overshoots along them, and the rest is learnt slowly."""
+    is_open = settings.batch_size is None and settings.margin is None and not facts.partial
+    plain = settings.activation == "step" and not (settings.association or settings.penalty)
+    work = facts.count * facts.rows.features * facts.classes
+    small = facts.count <= MOST_LOPSIDED_ROWS and work <= MOST_LOPSIDED_WORK
+    return is_open and plain and small and settings.init != "lda" and facts.lopsided
+
+
+def _for_single_rows(settings: Settings, facts: Facts, scheme: Scheme) -> Settings:
+    many = facts.classes > MOST_OVO_CLASSES
+    return replace(
+        settings,
+        batch_size=1,
+        epochs=settings.epochs or _epochs(settings, facts, shown=LOPSIDED_ROWS),
+        multiclass=settings.multiclass or ("joint" if many else scheme),
+        bias_input=settings.bias_input or (1.0 if facts.pixels else facts.length / 32),
+    )
 
 
 def _scheme(settings: Settings, facts: Facts) -> Scheme:
@@ -253,9 +292,8 @@ def _bias_input_and_margin(settings: Settings, facts: Facts, updates: float) -> 
     """A constant of 1 would drown out rows of length 1, and be drowned by marks out of 100."""
     if facts.pixels or facts.square_length == 0:
         return 1.0, updates
-    length = 2.0 ** round(math.log2(facts.square_length) / 2)
     if facts.square_length < 2:
-        return length / 4, updates
+        return facts.length / 4, updates
     if not settings.bias:
         return 1.0, updates
     # Beside a rare class, a level score is nearly right, so the weights learn little but noise. A
@@ -268,7 +306,7 @@ def _bias_input_and_margin(settings: Settings, facts: Facts, updates: float) -> 
         return float(max(1, swing)), 0.5 if facts.partial else 1.0
     # A stream's next rows are no measure of the rest, and a penalty would leave only the bias.
     large = facts.square_length > LARGE_ENTRY**2 * facts.entries
-    return length / 2 if large and not (facts.partial or settings.penalty) else 1.0, updates
+    return facts.length / 2 if large and not (facts.partial or settings.penalty) else 1.0, updates
 
 
 def _margin_in_updates(settings: Settings, facts: Facts, scheme: Scheme) -> float:
