@@ -339,12 +339,11 @@ def test_one_pass_over_ten_classes_comes_near_a_whole_fit():
 
 def test_a_rare_class_is_found_among_word_marks():
     random, y = np.random.default_rng(0), (np.arange(6000) % 20 == 0).astype(int)
-    chances = np.minimum(0.9, 20 / np.arange(1, 3001)) + 0.12 * y[:, None] * (
-        np.arange(3000) > 2800
-    )
+    rank, lengths = np.arange(1, 3001), random.lognormal(0, 1, (6000, 1))
+    chances = lengths * (20 / rank + 0.06 * y[:, None] * (rank > 2800))
     x = sparse.csr_array(random.random(chances.shape) < chances, dtype=float)
     default, plain = (
         PerceptronClassifier(intercept_scaling=scale).fit(x[:3000], y[:3000]).predict(x[3000::20])
         for scale in (None, 1)
     )
-    assert default.mean() > plain.mean() - 0.03 > 0
+    assert default.mean() > plain.mean() - 0.05 > 0

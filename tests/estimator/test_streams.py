@@ -150,3 +150,13 @@ def test_a_short_stream_predicts_its_rare_class():
     x, y = x[kept], (digit[kept] == 0).astype(int)
     assert 0.03 < y.mean() < 0.08
     assert streamed(x[:1000], y[:1000], 200).predict(x[1000:][y[1000:] == 1]).mean() > 0.8
+
+
+@pytest.mark.parametrize("options", [{}, {"batch_size": 1}])
+def test_rows_that_are_right_leave_a_converged_model_as_it_is(options):
+    x, y = (part[:300] for part in load_digits(return_X_y=True))
+    model = PerceptronClassifier(margin=0, standardize=False, **options).fit(x, y)
+    assert model.stop_reason_ == "converged"
+    before = model.coef_
+    model.partial_fit(x[:1], y[:1])
+    assert np.abs(model.coef_ - before).max() < 0.001 * np.abs(before).max()

@@ -50,6 +50,12 @@ def read(path: Path, request: Request) -> tuple[Rows, Rows | None]:
 def as_labelled(x: Any, y: Any, request: Request, source: str) -> Rows:
     schema = request.schema or describe(x, source, request.options.kind)
     rows = Rows(schema.conform(x, source), None, schema)
+    is_guess = not (request.schema or request.options.kind)
+    if is_guess and not schema.image_shape and len(squeezed(np.shape(x[:1])[1:])) > 1:
+        rows.notes.append(
+            f"Read the grids of {source} as plain numbers. Images have one or three colours, "
+            "from 0 to 255 or from 0 to 1."
+        )
     if request.labelled:
         rows.labels = Labels.of(y, f"the label array of {source}")
         if len(rows.labels.codes) != len(rows):

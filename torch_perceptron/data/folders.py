@@ -43,6 +43,8 @@ def read(path: Path, request: Request) -> tuple[Rows, Rows | None]:
         (f for f in folders if TESTING.fullmatch(f.name)),
         key=lambda f: "test" not in f.name.lower(),
     )
+    if request.options.digits and not any(map(_subfolders, training)):
+        training = []  # a class, as among vehicles
     if len(training) == 1 and (testing or len(folders) == 1 or _repeat_their_subfolders(folders)):
         inner, classes = _past_wrappers(training[0])
         train = _read_folder(inner, request)
@@ -98,7 +100,14 @@ def _read_folder(path: Path, request: Request) -> Rows:
 
 def _labels(folder: Path, files: list[Path]) -> Labels:
     if loose := next((file for file in files if file.parent == folder), None):
-        raise InputError(f"{loose} has no label; put each image in a subfolder named for its class")
+        hint = (
+            f", or say --classes all if {folder.name} is one"
+            if TRAINING.fullmatch(folder.name)
+            else ""
+        )
+        raise InputError(
+            f"{loose} has no label; put each image in a subfolder named for its class{hint}"
+        )
     names = [file.relative_to(folder).parts[0] for file in files]
     whole_numbers = all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", name) for name in set(names))
     return Labels.of(list(map(int, names)) if whole_numbers else names, str(folder))
@@ -111,7 +120,17 @@ def _entries(folder: Path) -> list[Path]:
 
 
 def _subfolders(folder: Path) -> list[Path]:
-    return [entry for entry in _entries(folder) if entry.is_dir()]
+    return [entry for entry in _entries(folder) if entry.is_dir() and not _holds_no_data(entry)]
+
+
+def _holds_no_data(folder: Path) -> bool:
+    """It is empty, or it holds only runs, as when they are started inside the data's folder."""
+    inner = (entry for entry in folder.iterdir() if not entry.name.startswith("."))
+    return all(map(_is_a_run, inner))
+
+
+def _is_a_run(folder: Path) -> bool:
+    return (folder / "checkpoint.safetensors").is_file()
 
 
 def _inner_names(folder: Path) -> set[str]:
@@ -147,7 +166,8 @@ def _repeat_their_subfolders(folders: list[Path]) -> bool:
 def _files_in(folder: Path, above: frozenset[Path] = frozenset()) -> list[Path]:
     """All the files, through linked folders too, but not hidden ones."""
     here = folder.resolve()
-    if any(visited.is_relative_to(here) for visited in above):  # a link back up would never end
+    is_loop = any(visited.is_relative_to(here) for visited in above)  # a link back up
+    if is_loop or (above and _is_a_run(folder)):
         return []
     entries = _entries(folder)
     return [f for e in entries for f in (_files_in(e, above | {here}) if e.is_dir() else [e])]

@@ -1,25 +1,28 @@
 """Image files as rows of bytes."""
 
 import math
+import statistics
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from ..utils import limits
 from ..utils.errors import InputError
 from . import digits
 from .dataset import Request
-from .pixels import DIM, has_dim_rows
+from .pixels import DIM, OVERSHOOT, has_dim_rows
 from .schema import Schema
 
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")  # none of them runs a program
 SUFFIXES = ".png .jpg .jpeg .jfif .bmp .gif .tif .tiff .webp .pgm .ppm .pbm"
 LARGEST_KEPT = 64  # training images of one size, up to this side, are used as they are
 REDUCED, DRAFT = (32, 32), (800, 800)
+TINT = 4  # levels; a grey picture's colours differ by less, even in a JPEG
+NO_DATA = -9999  # or less, as maps and instruments mark it
 
 Sources = Sequence[Path | Image.Image]
 
@@ -28,15 +31,30 @@ def is_image(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES.split()
 
 
+def are_arrays(pictures: Sequence[Image.Image]) -> bool:
+    """Are they of one shape, and stored just as a viewer shows them?"""
+
+    def is_plain(picture: Image.Image) -> bool:
+        upright = picture.getexif().get(ExifTags.Base.Orientation, 1) == 1
+        return picture.mode in ("L", "RGB") and upright and not picture.has_transparency_data
+
+    return len({(one.size, one.mode) for one in pictures}) == 1 and all(map(is_plain, pictures))
+
+
 def read(files: Sources, request: Request, source: object) -> tuple[np.ndarray, Schema]:
     schema = request.schema
     decided = schema or _schema_for(files)
     reading = replace(decided, centred=False) if request.again else decided  # as the first time
     limits.check_memory(len(files) * decided.width, source)
     x = np.empty((len(files), decided.width), np.uint8)
+    shape = decided.image_shape or ()
     for at, file in enumerate(files):
-        row_name = file if isinstance(file, Path) else f"picture {at + 1}"
-        x[at] = as_row(_open(file), reading, row_name)
+        picture = _open(file)
+        if schema is None and len(shape) == 2 and _is_coloured(picture):  # start again
+            decided = replace(decided, width=3 * decided.width, image_shape=(*shape, 3))
+            x = read(files, replace(request, schema=decided), source)[0]
+            break
+        x[at] = as_row(picture, reading, file if isinstance(file, Path) else f"picture {at + 1}")
     if schema is None:
         centred = decided.image_shape == (digits.SIDE, digits.SIDE) and digits.mostly_centred(x)
         decided = replace(decided, centred=centred, dim_rows=has_dim_rows(x))
@@ -44,30 +62,42 @@ def read(files: Sources, request: Request, source: object) -> tuple[np.ndarray, 
 
 
 def _schema_for(files: Sources) -> Schema:
-    """The size and colours to train at, judged from a spread of the files."""
-    sizes, coloured, deep, bright = set(), False, False, False
+    """The size, scale and paper to train at, judged from a spread of the files."""
+    sizes, papers, coloured, deep, bright = set(), [], False, False, False
     for stored in map(_open, files[:: max(1, len(files) // 64)]):
-        picture, deep = _as_shown(stored, None), deep or _is_deep(stored)
-        picture = picture.convert("RGB")
-        bright = bright or _brightest(picture) > DIM
+        picture, deep = _as_shown(stored, Schema(0)), deep or _is_deep(stored)
+        bright = bright or _brightest(picture.convert("RGB")) > DIM
+        coloured = coloured or _is_coloured(stored)
         sizes.add((picture.height, picture.width))
-        colours = np.asarray(picture.resize(REDUCED))
-        coloured |= bool(np.ptp(colours, axis=2).max() > 16)
+        if stored.has_transparency_data and not _is_deep(stored):
+            papers.append(_paper_for(stored.convert("RGBA"), None))
     size = sizes.pop()
     size = size if not sizes and max(size) <= LARGEST_KEPT else REDUCED
     shape = (*size, 3) if coloured else size
-    white = None if bright else 1.0  # masks of zeros and ones
-    if deep:  # one scale for the set: as many bits as its brightest pixel needs
-        top = max(_levels(picture).max() for picture in map(_open, files) if _is_deep(picture))
-        white = float(2 ** math.ceil(math.log2(max(top, 1) + 1)) - 1)
-    return Schema(math.prod(shape), shape, white=white)
+    # Files that are nowhere bright are masks of zeros and ones.
+    black, white = _scale_of(files) if deep else (0.0, None if bright else 1.0)
+    paper = statistics.median_high(papers) if papers else None
+    return Schema(math.prod(shape), shape, black=black, white=white, paper=paper)
+
+
+def _scale_of(files: Sources) -> tuple[float, float]:
+    """Black and white for a whole set: as many bits as it needs, or else its own range."""
+    low, high = math.inf, -math.inf
+    for values in map(_levels, filter(_is_deep, map(_open, files))):
+        low, high = (
+            np.fmin.reduce(values, None, initial=low),
+            np.fmax.reduce(values, None, initial=high),
+        )
+    white = float(2 ** math.ceil(math.log2(max(float(high), 1) + 1)) - 1)
+    is_lost = low < -OVERSHOOT * high or high - low < white / 4
+    return (float(low), float(high)) if is_lost and low < high else (0.0, white)
 
 
 def as_row(picture: Image.Image, schema: Schema, source: object) -> np.ndarray:
     if schema.image_shape is None:
         raise InputError(f"{source} is an image, but the model was not trained on images")
     height, width, *colours = schema.image_shape
-    picture = _as_shown(picture, schema.white).convert("RGB" if colours else "L")
+    picture = _as_shown(picture, schema).convert("RGB" if colours else "L")
     if schema.white == 1 and _brightest(picture) == 1:
         picture = picture.point(lambda level: 255 * bool(level))
     if schema.centred:
@@ -97,25 +127,46 @@ def _is_deep(picture: Image.Image) -> bool:
     return picture.mode.startswith(("I", "F"))  # Pillow's own conversion would clip these
 
 
+def _is_coloured(picture: Image.Image) -> bool:
+    if Image.getmodebase(picture.mode) == "L":
+        return False
+    shown = _as_shown(picture, Schema(0)).convert("RGB")
+    red, green, blue = np.asarray(shown.resize(REDUCED), np.int16).T
+    return bool(max(np.abs(red - green).max(), np.abs(blue - green).max()) > TINT)
+
+
 def _levels(picture: Image.Image) -> np.ndarray:
-    return np.nan_to_num(np.asarray(picture, np.float32)).clip(0)
+    """NaN where there is no data."""
+    values = np.asarray(picture, np.float32)
+    return np.where((values > NO_DATA) & (values < math.inf), values, np.nan)
 
 
-def _as_shown(picture: Image.Image, white: float | None) -> Image.Image:
+def _as_shown(picture: Image.Image, schema: Schema) -> Image.Image:
     """As a viewer shows it: upright, opaque, 8 bits deep."""
     picture = ImageOps.exif_transpose(picture)
     if _is_deep(picture):
-        values = _levels(picture)
-        white = white or (65535 if picture.mode != "F" else 1 if values.max() <= DIM else 255)
-        picture = Image.fromarray(np.rint(values * (255 / white)).clip(0, 255).astype(np.uint8))
-    return _opaque(picture.convert("RGBA")) if picture.has_transparency_data else picture
+        values, white = np.nan_to_num(_levels(picture) - schema.black), schema.white
+        if white is None:
+            white = 65535 if picture.mode != "F" else 1 if values.max() <= DIM else 255
+        values *= 255 / (white - schema.black)
+        picture = Image.fromarray(np.rint(values).clip(0, 255).astype(np.uint8))
+    if not picture.has_transparency_data:
+        return picture
+    picture = picture.convert("RGBA")
+    shade = _paper_for(picture, None if schema.centred else schema.paper)
+    return Image.alpha_composite(Image.new("RGBA", picture.size, (shade,) * 3), picture)
 
 
-def _opaque(picture: Image.Image) -> Image.Image:
-    """Ink on nothing gets a contrasting paper; paper with clear edges gets more of itself."""
+def _paper_for(picture: Image.Image, usual: int | None) -> int:
+    """The set's usual paper, unless that would hide the picture.
+
+    Else ink on nothing gets a contrasting paper, and paper with clear edges gets more of itself.
+    """
     grey, alpha = np.moveaxis(np.asarray(picture.convert("LA")), -1, 0)
     solid = alpha > alpha.max() // 2
+    if usual is not None and (not solid.any() or np.abs(grey[solid] - float(usual)).max() > TINT):
+        return usual
     shade = int(np.median(grey[solid])) if solid.any() else 0
     if solid.mean() < 0.5 or np.ptp(grey[solid]) < 32:
-        shade = 255 if shade < 160 else 0
-    return Image.alpha_composite(Image.new("RGBA", picture.size, (shade,) * 3), picture)
+        return 255 if shade < 160 else 0
+    return shade

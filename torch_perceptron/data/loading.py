@@ -233,9 +233,9 @@ def _read_memory(data: Any, request: Request) -> Rows:
         raise InputError("the data set must be a name, a path, a data frame or (X, y)")
     if isinstance(x, np.ndarray) and x.shape[1:] == (1,) and _are_texts(x[:100, 0]):
         x = x[:, 0] if any(" " in str(text).strip() for text in x[:100, 0]) else x  # not "1.5"
-    unlike = _is_list_of(x, Image.Image) and len({(item.size, item.mode) for item in x}) > 1
-    if pair and (unlike or _are_image_files(x)):
-        x, schema = images.read(x if unlike else list(map(Path, x)), request, "X")
+    pictures = _is_list_of(x, Image.Image) and not images.are_arrays(x)
+    if pair and (pictures or _are_image_files(x)):
+        x, schema = images.read(x if pictures else list(map(Path, x)), request, "X")
         request = replace(request, schema=schema)
     if pair and not _is_frame(x) and not _are_texts(x):
         _refuse_table_options(request, "label")

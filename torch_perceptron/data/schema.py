@@ -25,6 +25,8 @@ class Schema:
     centred: bool = False  # images are MNIST-like, so new pictures are prepared as MNIST was
     dim_rows: bool = False  # some image had no value above 1, and was still on the scale of 255
     white: float | None = None  # full brightness in files of more than 8 bits, or 1 for masks
+    black: float = 0.0  # in such files
+    paper: int | None = None  # the grey behind transparent pixels
 
     columns: tuple[str, ...] | None = None  # for a table: the features' names
     kinds: tuple[Kind, ...] | None = None  # ... and their kinds, unless all are numbers

@@ -376,6 +376,11 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
             if class_map.paired != earlier.paired or class_map.units != earlier.units:
                 raise SettingError("multiclass", "cannot change while going on from an earlier fit")
             trainer.load_state_dict(before.state)
+            if self.stop_reason_ == "converged":  # its model is a longer average than the state's
+                reported = before.reported
+                learner.set_average(
+                    *before.scaler.from_raw(*reported) if before.scaler else reported
+                )
             if weight is not None or bias is not None or not self._is_as_left():
                 weight = self.coef_ if weight is None else weight
                 bias = self.intercept_ if bias is None else bias

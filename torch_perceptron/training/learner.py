@@ -92,6 +92,13 @@ class Learner:
                 record.zero_()
         self.state = self.state._replace(steps=0)
 
+    def set_average(self, weight: np.ndarray, bias: np.ndarray) -> None:
+        """Let the mean over the steps so far be these real weights."""
+        state = self.state
+        if state.correction is not None:
+            mean = state.weights.new_tensor(np.c_[weight, bias / self.bias_input] / self.scale)
+            state.correction.copy_(state.steps * (state.weights - mean))
+
     def state_dict(self) -> dict[str, Any]:
         return self.state._asdict() | {
             "scale": self.scale,
