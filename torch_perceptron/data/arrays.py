@@ -51,7 +51,7 @@ def as_labelled(x: Any, y: Any, request: Request, source: str) -> Rows:
     schema = request.schema or describe(x, source, request.options.kind)
     rows = Rows(schema.conform(x, source), None, schema)
     is_guess = not (request.schema or request.options.kind)
-    if is_guess and not schema.image_shape and len(squeezed(np.shape(x[:1])[1:])) > 1:
+    if is_guess and not schema.image_shape and len(squeezed(getattr(x, "shape", ())[1:])) > 1:
         rows.notes.append(
             f"Read the grids of {source} as plain numbers. Images have one or three colours, "
             "from 0 to 255 or from 0 to 1."
