@@ -136,7 +136,7 @@ class Settings(Group):
     lr: float | None = None
     """Learning rate. None: one that suits the model and the data."""
     batch_size: int | None = None
-    """Rows per update; 1 is Rosenblatt's rule. None: 32, more for many classes and the MLP."""
+    """Rows per update; 1 is Rosenblatt's rule. None: 32; 1 for photos, more for many classes."""
     margin: float | None = None
     """Also learn from rows that are right by no more than this. None: from the data."""
     class_weight: Literal["balanced"] | None = None

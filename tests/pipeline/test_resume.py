@@ -141,6 +141,20 @@ def test_a_run_of_version_4_keeps_its_constant_input_and_margin(tmp_path, margin
     assert_equal(*(run.model.state_dict() for run in runs))
 
 
+def test_a_run_of_version_5_on_photographs_keeps_its_batches(tmp_path):
+    random = np.random.default_rng(0)
+    data = random.integers(100, 200, (99, 16, 16), np.uint8), np.arange(99) % 2
+    options = {"standardize": False, "batch_size": 32}
+    assert train(data, standardize=False).results["options"]["batch_size"] == 1
+    first = train(data, epochs=2, logdir=tmp_path, **options)
+    file = first.folder / checkpoint.FILE_NAME
+    with tensor_file.read(file, checkpoint.FORMAT, checkpoint.VERSION) as (about, tensors):
+        about["options"]["batch_size"] = None
+    tensor_file.write(file, checkpoint.FORMAT, 5, about, tensors)
+    runs = train(data, epochs=5, resume=first.folder), train(data, epochs=5, **options)
+    assert_equal(*(run.model.state_dict() for run in runs))
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
 def test_a_signal_before_the_first_epoch_frees_the_name(command, monkeypatch):
     monkeypatch.setattr(Recorder, "start", lambda *_: signal.raise_signal(signal.SIGTERM))

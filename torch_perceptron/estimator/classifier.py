@@ -55,8 +55,8 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
     eta0 : float, default None
         Learning rate. None: 1, or one that suits a sigmoid unit or random initial weights.
     batch_size : int, default None
-        Rows per update. None: 32, or more for many classes. 1 is Rosenblatt's rule, to which no
-        scaling or margin is added.
+        Rows per update. None: 32; more for many classes, and 1 for photographs. Given as 1, it is
+        Rosenblatt's rule, to which no scaling or margin is added.
     average : bool, default True
         Keep the mean of the weights over all steps.
     standardize : bool, default None

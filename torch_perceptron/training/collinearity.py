@@ -39,7 +39,6 @@ def hides_classes(x: Tensor, labels: Tensor, shown: int) -> bool:
 
 
 def largest_share(x: Tensor) -> float:
-    """Of the squared length of a few rows x, how much lies along one direction."""
-    with at_most_threads(1):
-        x = x / x.norm().clamp(min=1e-300)
-        return float(torch.linalg.eigvalsh(x @ x.T)[-1])
+    """Roughly, how much of the squared length of a few rows x lies along one direction."""
+    products = x @ x.T  # its norm is close to its largest eigenvalue, if one stands out
+    return float(products.norm() / products.trace())

@@ -11,12 +11,14 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..kernels.jit import at_most_threads
 from ..settings import RANDOM_INITS, Scheme, Settings
 from ..utils.arrays import dense
 from ..utils.errors import SettingError
 from . import collinearity
 from .distributed import World
 from .loader import Loader
+from .order import sample
 
 MOST_OVO_CLASSES, MOST_OVO_FEATURES = 30, 2048
 LARGE_PROBE = 50_000  # rows, in many classes
@@ -32,7 +34,7 @@ MOST_COLLINEAR_FEATURES, BANDS = 256, 32  # looking at more would take longer th
 UPDATES_PER_NAT = 1.5  # how firmly the rule holds to the discriminant that it starts from
 LEAST_MARGIN, MOST_MARGIN, MOST_PAIR_MARGIN = 2.0, 16.0, 4.0
 SETTLING_ROWS, SETTLING_CLASS_ROWS = 1_000_000, 20_000  # shown in all, and of the rarest class
-LOPSIDED, LOPSIDED_IF_CENTRED = 0.75, 0.5  # of the rows' squared length, in one direction
+LOPSIDED, LOPSIDED_IF_CENTRED = 0.8, 0.5  # of the rows' squared length, in one direction
 FEWEST_LOPSIDED_FEATURES, MOST_LOPSIDED_ROWS, MOST_LOPSIDED_WORK = 14 * 14, 100_000, 2e10
 USUAL_ROWS, LOPSIDED_ROWS = 20_000, 300_000  # shown in all
 LEAST_FALL = 0.01  # of the loss in an epoch, after those
@@ -128,8 +130,9 @@ class Facts:
         """Do wide rows mostly point one way, as brightness makes photographs do?"""
         if self.rows.sparse or self.rows.features < FEWEST_LOPSIDED_FEATURES:
             return False
-        x = self.rows.sample(64).resident.x.cpu().double()
-        share, centred = map(collinearity.largest_share, (x, x - x.mean(0)))
+        with at_most_threads(1):  # too small to repay more
+            x = self.rows.take(sample(len(self.rows), 32)).cpu().double()
+            share, centred = map(collinearity.largest_share, (x, x - x.mean(0)))
         return self._on_all_ranks(share > LOPSIDED or centred > LOPSIDED_IF_CENTRED)
 
     @property
