@@ -141,11 +141,15 @@ def test_a_run_of_version_4_keeps_its_constant_input_and_margin(tmp_path, margin
     assert_equal(*(run.model.state_dict() for run in runs))
 
 
-def test_a_run_of_version_5_on_photographs_keeps_its_batches(tmp_path):
-    random = np.random.default_rng(0)
-    data = random.integers(100, 200, (99, 16, 16), np.uint8), np.arange(99) % 2
-    options = {"standardize": False, "batch_size": 32}
-    assert train(data, standardize=False).results["options"]["batch_size"] == 1
+@pytest.mark.parametrize("rows", ["photographs", "collinear"])
+def test_a_run_of_version_5_keeps_its_batches_and_its_pairs(tmp_path, rows):
+    random, y = np.random.default_rng(0), np.arange(400) % 5
+    x = random.integers(100, 200, (400, 16, 16), np.uint8)
+    if rows == "collinear":
+        x = 100 * random.normal(size=(400, 1)) + random.normal(size=(400, 2)) + np.c_[y, -y]
+    data, options = (x, y), {"standardize": False, "batch_size": 32}
+    used = train(data, standardize=False).results["options"]
+    assert used["init"] == "lda" if rows == "collinear" else used["batch_size"] == 1
     first = train(data, epochs=2, logdir=tmp_path, **options)
     file = first.folder / checkpoint.FILE_NAME
     with tensor_file.read(file, checkpoint.FORMAT, checkpoint.VERSION) as (about, tensors):

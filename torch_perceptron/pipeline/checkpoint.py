@@ -69,7 +69,7 @@ def _defaults_used(run: Path) -> dict[str, Any]:
     """Those that a release may choose otherwise, if the run lived to write its record."""
     try:
         used = json.loads((run / "results.json").read_bytes())["options"]
-        return {name: used[name] for name in ("batch_size", "margin", "init")}
+        return {name: used[name] for name in ("batch_size", "margin", "init", "multiclass")}
     except (OSError, ValueError, LookupError):
         return {}
 
