@@ -137,3 +137,30 @@ def test_grids_that_are_no_pixels_are_said_to_be_numbers(digits):
     x, y = digits
     assert "plain numbers" in train((x / 127.5 - 1, y)).results["notes"][0]
     assert not train((x, y)).results["notes"]
+
+
+@pytest.mark.parametrize("stray", [-999, -500])
+def test_one_stray_pixel_does_not_set_the_scale(tmp_path, digits, stray):
+    levels = digits[0].astype(np.float32) / 255
+    levels[7, 0, 0] = stray
+    saved(tmp_path, map(Image.fromarray, levels), digits[1], "tif")
+    assert train(tmp_path).results["test"]["accuracy"] > 0.95
+
+
+def test_a_trace_of_colour_leaves_digits_like_mnist(tmp_path, digits):
+    x = digits[0][..., None] * [1, 1, 0.96]
+    saved(tmp_path, map(Image.fromarray, x.astype(np.uint8)), digits[1])
+    assert train(tmp_path).model.schema.centred
+
+
+def test_an_empty_training_folder_is_refused(tmp_path, digits):
+    saved(tmp_path / "test", map(Image.fromarray, digits[0]), digits[1])
+    (tmp_path / "train").mkdir()
+    with pytest.raises(InputError, match="train holds no images"):
+        train(tmp_path)
+
+
+def test_one_long_row_does_not_pass_for_photographs():
+    x = np.random.default_rng(0).normal(size=(30, 200))
+    x[3] *= 100
+    assert train((x, np.arange(30) % 2), holdout=0).results["options"]["batch_size"] == 32

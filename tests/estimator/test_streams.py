@@ -130,6 +130,16 @@ def test_a_stream_goes_on_learning_after_its_scale_jumps(start, size):
     assert streamed(shown, y[:1400], size).score(x[1400:], y[1400:]) > clean - 0.06
 
 
+@pytest.mark.parametrize("filled", [1, 0.2])
+@pytest.mark.parametrize("chunk", [10, 58])
+def test_one_chunk_in_the_wrong_units_does_little_harm(chunk, filled):
+    random = np.random.default_rng(0)
+    x = random.normal(size=(3000, 40)) * (random.random((3000, 40)) < filled)
+    y, shown = (x @ random.normal(size=40) > 0).astype(int), x.copy()
+    shown[50 * chunk : 50 * (chunk + 1)] *= 1000
+    assert streamed(shown, y, 50).score(x, y) > streamed(x, y, 50).score(x, y) - 0.06
+
+
 def test_a_warm_start_in_other_units_catches_up():
     x, y = load_digits(return_X_y=True)
     model = PerceptronClassifier(warm_start=True).fit(x[:200] / 255, y[:200])

@@ -126,7 +126,7 @@ def _subfolders(folder: Path) -> list[Path]:
 def _holds_no_data(folder: Path) -> bool:
     """It is empty, or it holds only runs, as when they are started inside the data's folder."""
     inner = (entry for entry in folder.iterdir() if not entry.name.startswith("."))
-    return all(map(_is_a_run, inner))
+    return not TRAINING.fullmatch(folder.name) and all(map(_is_a_run, inner))
 
 
 def _is_a_run(folder: Path) -> bool:

@@ -21,8 +21,7 @@ FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")  # none of them r
 SUFFIXES = ".png .jpg .jpeg .jfif .bmp .gif .tif .tiff .webp .pgm .ppm .pbm"
 LARGEST_KEPT = 64  # training images of one size, up to this side, are used as they are
 REDUCED, DRAFT = (32, 32), (800, 800)
-TINT = 4  # levels; a grey picture's colours differ by less, even in a JPEG
-NO_DATA = -9999  # or less, as maps and instruments mark it
+PALE, VIVID = 4, 16  # levels; a grey picture's colours differ by less, even in a JPEG
 
 Sources = Sequence[Path | Image.Image]
 
@@ -46,19 +45,19 @@ def read(files: Sources, request: Request, source: object) -> tuple[np.ndarray, 
     decided = schema or _schema_for(files)
     reading = replace(decided, centred=False) if request.again else decided  # as the first time
     limits.check_memory(len(files) * decided.width, source)
-    x = np.empty((len(files), decided.width), np.uint8)
-    shape = decided.image_shape or ()
+    x, shape = np.empty((len(files), decided.width), np.uint8), decided.image_shape or ()
+    tinted = False
     for at, file in enumerate(files):
         picture = _open(file)
-        if schema is None and len(shape) == 2 and _is_coloured(picture):  # start again
-            decided = replace(decided, width=3 * decided.width, image_shape=(*shape, 3))
-            x = read(files, replace(request, schema=decided), source)[0]
-            break
         x[at] = as_row(picture, reading, file if isinstance(file, Path) else f"picture {at + 1}")
-    if schema is None:
-        centred = decided.image_shape == (digits.SIDE, digits.SIDE) and digits.mostly_centred(x)
-        decided = replace(decided, centred=centred, dim_rows=has_dim_rows(x))
-    return x, decided
+        tinted = tinted or (not schema and len(shape) == 2 and _tint(picture) > PALE)
+    if schema:
+        return x, schema
+    centred = shape == (digits.SIDE, digits.SIDE) and digits.mostly_centred(x)
+    if tinted and not centred:  # rare or pale colour may be just what tells a class
+        decided = replace(decided, width=3 * decided.width, image_shape=(*shape, 3))
+        x = read(files, replace(request, schema=decided), source)[0]
+    return x, replace(decided, centred=centred, dim_rows=has_dim_rows(x))
 
 
 def _schema_for(files: Sources) -> Schema:
@@ -67,7 +66,7 @@ def _schema_for(files: Sources) -> Schema:
     for stored in map(_open, files[:: max(1, len(files) // 64)]):
         picture, deep = _as_shown(stored, Schema(0)), deep or _is_deep(stored)
         bright = bright or _brightest(picture.convert("RGB")) > DIM
-        coloured = coloured or _is_coloured(stored)
+        coloured = coloured or _tint(stored) > VIVID
         sizes.add((picture.height, picture.width))
         if stored.has_transparency_data and not _is_deep(stored):
             papers.append(_paper_for(stored.convert("RGBA"), None))
@@ -82,15 +81,14 @@ def _schema_for(files: Sources) -> Schema:
 
 def _scale_of(files: Sources) -> tuple[float, float]:
     """Black and white for a whole set: as many bits as it needs, or else its own range."""
-    low, high = math.inf, -math.inf
-    for values in map(_levels, filter(_is_deep, map(_open, files))):
-        low, high = (
-            np.fmin.reduce(values, None, initial=low),
-            np.fmax.reduce(values, None, initial=high),
-        )
-    white = float(2 ** math.ceil(math.log2(max(float(high), 1) + 1)) - 1)
-    is_lost = low < -OVERSHOOT * high or high - low < white / 4
-    return (float(low), float(high)) if is_lost and low < high else (0.0, white)
+    deep = map(_levels, filter(_is_deep, map(_open, files)))
+    ends = np.array([[end.reduce(values, None) for end in (np.fmin, np.fmax)] for values in deep])
+    lows, highs = np.nan_to_num(ends.T)
+    low, high = float(lows.min()), float(highs.max())
+    is_signed = np.median(lows) < -OVERSHOOT * high  # in most files, and not in a stray pixel
+    low = low if is_signed else max(low, 0.0)
+    white = float(2 ** math.ceil(math.log2(max(high, 1) + 1)) - 1)
+    return (low, high) if low < high and (is_signed or high - low < white / 4) else (0.0, white)
 
 
 def as_row(picture: Image.Image, schema: Schema, source: object) -> np.ndarray:
@@ -127,18 +125,19 @@ def _is_deep(picture: Image.Image) -> bool:
     return picture.mode.startswith(("I", "F"))  # Pillow's own conversion would clip these
 
 
-def _is_coloured(picture: Image.Image) -> bool:
+def _tint(picture: Image.Image) -> int:
+    """The most that its colours differ by."""
     if Image.getmodebase(picture.mode) == "L":
-        return False
+        return 0
     shown = _as_shown(picture, Schema(0)).convert("RGB")
     red, green, blue = np.asarray(shown.resize(REDUCED), np.int16).T
-    return bool(max(np.abs(red - green).max(), np.abs(blue - green).max()) > TINT)
+    return int(np.abs([red - green, green - blue, blue - red]).max())
 
 
 def _levels(picture: Image.Image) -> np.ndarray:
-    """NaN where there is no data."""
+    """NaN where maps and instruments mark that there is no data."""
     values = np.asarray(picture, np.float32)
-    return np.where((values > NO_DATA) & (values < math.inf), values, np.nan)
+    return np.where((values > -9999) & (values != -999) & (values < math.inf), values, np.nan)
 
 
 def _as_shown(picture: Image.Image, schema: Schema) -> Image.Image:
@@ -164,7 +163,7 @@ def _paper_for(picture: Image.Image, usual: int | None) -> int:
     """
     grey, alpha = np.moveaxis(np.asarray(picture.convert("LA")), -1, 0)
     solid = alpha > alpha.max() // 2
-    if usual is not None and (not solid.any() or np.abs(grey[solid] - float(usual)).max() > TINT):
+    if usual is not None and (not solid.any() or np.abs(grey[solid] - float(usual)).max() > VIVID):
         return usual
     shade = int(np.median(grey[solid])) if solid.any() else 0
     if solid.mean() < 0.5 or np.ptp(grey[solid]) < 32:

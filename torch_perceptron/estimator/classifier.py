@@ -321,7 +321,7 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
             settings = replace(settings, init="zeros")
         scaler = deepcopy(before.scaler) if before else new_scaler(self, rows)
         if scaler and before:
-            scaler.frozen = not stream and len(rows) <= before.rows_seen
+            scaler.frozen, scaler.is_all = not stream and len(rows) <= before.rows_seen, not stream
         with at_most_threads(parameters.threads(self)):
             trainer = Trainer(
                 settings,

@@ -64,7 +64,11 @@ def to_keep(settings: Settings, rows: Loader) -> dict[str, Any]:
     kept = {"lr": settings.lr, "multiclass": settings.multiclass}
     kept |= {"batch_size": settings.batch_size} if settings.init == "lda" else {}
     if settings.batch_size == 1:
-        kept |= {"batch_size": 1, "bias_input": settings.bias_input}
+        return kept | {
+            "batch_size": 1,
+            "bias_input": settings.bias_input,
+            "margin": settings.margin,
+        }
     return kept | ({"margin": 0.0} if rows.of_bytes else {})
 
 

@@ -22,6 +22,8 @@ JUDGED_BYTE_ROWS = 16  # tell pixels from a table
 
 
 class Scaler(Chain):
+    is_all = True  # the rows of the next fit are no mere part of a stream
+
     def __init__(self, layer: Standardize) -> None:
         super().__init__(layer)
         self.frozen = False  # a warm start on the same rows must not move the scale
@@ -34,11 +36,12 @@ class Scaler(Chain):
         [layer], earlier_std = self, _moments(self)[1]
         seen, mean, variance = layer.rows_seen, layer.mean, layer.variance
         scaled = super().fit(rows, seed, world)
-        if seen < SETTLED_ROWS or np.mean(_moments(self)[1] > 2 * earlier_std) < 0.25:
+        if seen < SETTLED_ROWS or (_moments(self)[1] > 2 * earlier_std).sum() < _several(len(mean)):
             return scaled
         # One wild row would squeeze all the others, and those that are still to come.
         layer.rows_seen, layer.mean, layer.variance = seen, mean, variance
-        return super().fit(_with_wild_rows_tamed(rows, mean, variance), seed, world)
+        is_trend = self.is_all or len(rows) > seen  # else a whole call may be in the wrong units
+        return super().fit(_with_wild_rows_tamed(rows, mean, variance, is_trend), seed, world)
 
     def to_raw(self, weight: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         mean, std = _moments(self)
@@ -50,21 +53,26 @@ class Scaler(Chain):
         return weight * std, bias + np.einsum("uf,f->u", weight, mean)
 
 
-def _with_wild_rows_tamed(rows: Loader, mean: Tensor, variance: Tensor) -> Loader:
-    """Rows far from the earlier ones, and beyond their own fellows, are drawn towards the mean."""
+def _with_wild_rows_tamed(rows: Loader, mean: Tensor, variance: Tensor, is_trend: bool) -> Loader:
+    """Rows far from the earlier ones are drawn in. In a trend, only those beyond their fellows."""
     deviation = variance.sqrt().where(variance > 0, math.inf)  # a constant column is no measure
 
     def distance(x: Tensor) -> Tensor:
-        """In deviations, which a quarter of a row's columns reach."""
+        """In deviations, which several of a row's columns reach."""
         away = (x - mean.to(x.device)).abs() / deviation.to(x.device)
-        return away.kthvalue(math.ceil(0.75 * x.shape[1]), 1, keepdim=True).values
+        return away.topk(_several(len(mean)), 1).values[:, -1:]
 
     def tamed(x: Tensor) -> Tensor:
         return mean.to(x.device).lerp(x.double(), (farthest / distance(x)).clamp(max=1))
 
-    fellows = distance(rows.take(sample(len(rows), 256))).ravel().tolist()
-    farthest = WILD * max(1.0, float(np.median([*fellows, 1, 1])))  # one row is no trend
+    typical = float(distance(rows.take(sample(len(rows), 256))).median()) if is_trend else 1.0
+    farthest = WILD * max(1.0, typical)
     return rows.map(tamed)
+
+
+def _several(columns: int) -> int:
+    """One column alone may be a sensor that has just woken."""
+    return min(columns, max(2, columns // 10))
 
 
 def new_scaler(estimator: Any, rows: Loader) -> Scaler | None:

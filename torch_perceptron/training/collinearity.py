@@ -12,6 +12,7 @@ from ..kernels.jit import at_most_threads
 LEARNT = 50  # rows shown × a direction's share of the variance; from here on the rule suffices
 FAINT, ROUNDING = 0.05, 1e-9  # of a feature's mean variance
 SURPRISE = 6.0  # standard deviations of χ²
+LONG = 2  # times the median length; one giant row must not pass for a trend
 LEAST_SHARE = 0.25  # of all that parts the classes
 
 
@@ -38,7 +39,12 @@ def hides_classes(x: Tensor, labels: Tensor, shown: int) -> bool:
     return bool(hidden.sum() > max(SURPRISE * (deviation + 1), LEAST_SHARE * excess[real].sum()))
 
 
-def largest_share(x: Tensor) -> float:
-    """Roughly, how much of the squared length of a few rows x lies along one direction."""
-    products = x @ x.T  # its norm is close to its largest eigenvalue, if one stands out
-    return float(products.norm() / products.trace())
+def largest_shares(x: Tensor) -> tuple[float, float]:
+    """Roughly, how much of a few rows' squared length lies along one direction, and if centred."""
+    with at_most_threads(1):
+        x = x.cpu().double()
+        lengths = x.norm(dim=1, keepdim=True)
+        x = x * (LONG * lengths.median() / lengths).nan_to_num(1).clamp(max=1)
+        # The norm of their products is close to the largest eigenvalue, if one stands out.
+        raw, centred = (rows @ rows.T for rows in (x, x - x.mean(0)))
+        return float(raw.norm() / raw.trace()), float(centred.norm() / centred.trace())

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..kernels.jit import at_most_threads
 from ..settings import RANDOM_INITS, Scheme, Settings
 from ..utils.arrays import dense
 from ..utils.errors import SettingError
@@ -125,15 +124,11 @@ class Facts:
         shown = usual_epochs(self.count) * self.count
         return self._on_all_ranks(self._fractional and collinearity.hides_classes(x, labels, shown))
 
-    @property
-    def lopsided(self) -> bool:
-        """Do wide rows mostly point one way, as brightness makes photographs do?"""
-        if self.rows.sparse or self.rows.features < FEWEST_LOPSIDED_FEATURES:
-            return False
-        with at_most_threads(1):  # too small to repay more
-            x = self.rows.take(sample(len(self.rows), 32)).cpu().double()
-            share, centred = map(collinearity.largest_share, (x, x - x.mean(0)))
-        return self._on_all_ranks(share > LOPSIDED or centred > LOPSIDED_IF_CENTRED)
+    @cached_property
+    def largest_shares(self) -> tuple[float, float]:
+        """Of the rows' squared length along one direction: as they are, and without their mean."""
+        shares = collinearity.largest_shares(self.rows.take(sample(len(self.rows), 32)))
+        return self.world.average(shares[0]), self.world.average(shares[1])
 
     @property
     def _fractional(self) -> bool:
@@ -165,8 +160,8 @@ def fill(settings: Settings, facts: Facts) -> Settings:
         settings = replace(settings, init="lda" if suits else "zeros")
     elif settings.init == "lda" and (lack := _discriminant_lacks(settings, facts, scheme)):
         raise SettingError("init", f"lda needs {lack}")
-    if _needs_single_rows(settings, facts):
-        return fill(_for_single_rows(settings, facts, scheme), facts)
+    if _is_lopsided(settings, facts):
+        return fill(_for_lopsided_rows(settings, facts, scheme), facts)
     large_batch = 1024 if settings.init == "lda" else 512  # from zero, large steps overshoot
     batch_size = int(settings.batch_size or (large_batch if large else 128 if many else 32))
     lr = settings.lr or _rate(settings, facts, batch_size)
@@ -231,22 +226,35 @@ def _epochs(settings: Settings, facts: Facts, large: bool = False, shown: int = 
     return max(usual_epochs(facts.count, shown), ASSOCIATION_EPOCHS if settings.association else 0)
 
 
-def _needs_single_rows(settings: Settings, facts: Facts) -> bool:
-    """Where rows nearly agree, a batch overshoots along them, and the rest is learnt slowly."""
+def _is_lopsided(settings: Settings, facts: Facts) -> bool:
+    """Do wide rows mostly point one way, as brightness makes photographs do?"""
+    rows = facts.rows
     is_open = settings.batch_size is None and settings.margin is None and not facts.partial
     plain = settings.activation == "step" and not (settings.association or settings.penalty)
-    work = facts.count * facts.rows.features * facts.classes
+    wide = rows.features >= FEWEST_LOPSIDED_FEATURES and not rows.sparse
+    work = facts.count * rows.features * facts.classes
     small = facts.count <= MOST_LOPSIDED_ROWS and work <= MOST_LOPSIDED_WORK
-    return is_open and plain and small and settings.init != "lda" and facts.lopsided
+    if not (is_open and plain and wide and small and settings.init != "lda"):
+        return False
+    share, centred = facts.largest_shares
+    if facts.pixels or rows.of_bytes:
+        return share > LOPSIDED or centred > LOPSIDED_IF_CENTRED
+    # In a table, uneven classes are better served by stopping short of a perfect fit.
+    is_rare = facts.classes == 2 and facts.least_share < RARE_CLASS
+    return centred > LOPSIDED_IF_CENTRED and not is_rare and rows.sample_weight is None
 
 
-def _for_single_rows(settings: Settings, facts: Facts, scheme: Scheme) -> Settings:
-    many = facts.classes > MOST_OVO_CLASSES
+def _for_lopsided_rows(settings: Settings, facts: Facts, scheme: Scheme) -> Settings:
+    """A batch would overshoot along their one direction, and learn the rest slowly."""
+    scheme = settings.multiclass or ("joint" if facts.classes > MOST_OVO_CLASSES else scheme)
+    rest = (1 - facts.largest_shares[0]) * facts.square_length
+    margin = _margin_for_weights(facts, scheme) / 4 * (settings.lr or 1) * rest * facts.row_weight
     return replace(
         settings,
         batch_size=1,
+        margin=_two_digits(max(0, margin)),
         epochs=settings.epochs or _epochs(settings, facts, shown=LOPSIDED_ROWS),
-        multiclass=settings.multiclass or ("joint" if many else scheme),
+        multiclass=scheme,
         bias_input=settings.bias_input or (1.0 if facts.pixels else facts.length / 32),
     )
 
@@ -319,13 +327,21 @@ def _margin_in_updates(settings: Settings, facts: Facts, scheme: Scheme) -> floa
         return ASSOCIATION_MARGIN
     if settings.batch_size == 1 or facts.rows.of_bytes:
         return 0
-    updates = RADIAL_MARGIN
-    if not settings.association:  # the fewer rows there are for each weight, the wider
-        weights_per_row = facts.entries * facts.classes / facts.count
-        most = MOST_PAIR_MARGIN if scheme == "ovo" and facts.classes > 3 else MOST_MARGIN
-        updates = min(max(MOST_MARGIN * weights_per_row, LEAST_MARGIN), most)
-        updates /= 4 if facts.partial else 1  # one pass has no time to fill a wide margin
-    return 2 * updates if scheme == "joint" and facts.classes > 2 else updates  # two units move
+    if settings.association:
+        return RADIAL_MARGIN * _units_moved(facts, scheme)
+    # One pass has no time to fill a wide margin.
+    return _margin_for_weights(facts, scheme) / (4 if facts.partial else 1)
+
+
+def _margin_for_weights(facts: Facts, scheme: Scheme) -> float:
+    """In updates. The fewer rows there are for each weight, the wider."""
+    weights_per_row = facts.entries * facts.classes / facts.count
+    most = MOST_PAIR_MARGIN if scheme == "ovo" and facts.classes > 3 else MOST_MARGIN
+    return min(max(MOST_MARGIN * weights_per_row, LEAST_MARGIN), most) * _units_moved(facts, scheme)
+
+
+def _units_moved(facts: Facts, scheme: Scheme) -> int:
+    return 2 if scheme == "joint" and facts.classes > 2 else 1
 
 
 def _two_digits(value: float) -> float:
