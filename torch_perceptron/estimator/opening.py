@@ -21,7 +21,8 @@ class Opening:
     @classmethod
     def if_unsettled(cls, estimator: Any, scaler: Scaler | None, rows: Loader) -> "Opening | None":
         follows_the_rows = scaler and not isinstance(scaler[0], ScaleDown)
-        if follows_the_rows or len(rows) >= _enough(rows) or not may_scale(estimator):
+        is_judged_again = (rows.sparse or rows.of_bytes) and len(rows) < _enough(rows)
+        if follows_the_rows or not (is_judged_again and may_scale(estimator)):
             return None
         x = rows.take(slice(None))
         x = x.copy() if rows.sparse else x.numpy(force=True).copy()

@@ -61,14 +61,9 @@ def as_settings(estimator: Any, fixed: dict[str, Any], stream: bool) -> Settings
 
 def to_keep(settings: Settings, rows: Loader) -> dict[str, Any]:
     """The filled-in settings that later calls go on with. The margin follows the rows seen."""
-    kept = {"lr": settings.lr, "multiclass": settings.multiclass}
-    kept |= {"batch_size": settings.batch_size} if settings.init == "lda" else {}
+    kept = {name: getattr(settings, name) for name in ("lr", "batch_size", "multiclass")}
     if settings.batch_size == 1:
-        return kept | {
-            "batch_size": 1,
-            "bias_input": settings.bias_input,
-            "margin": settings.margin,
-        }
+        return kept | {"bias_input": settings.bias_input, "margin": settings.margin}
     return kept | ({"margin": 0.0} if rows.of_bytes else {})
 
 

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from ..training.defaults import WIDE
 from ..training.distributed import ALONE, World
 from ..training.loader import Loader
 from ..training.order import sample
 from ..transforms import Chain, ScaleDown, Standardize
-from ..transforms.standardize import is_faint, small_entry
+from ..transforms.standardize import is_dense_tfidf, is_faint, small_entry
 from ..utils.arrays import dense, is_thin
 from ..utils.errors import SettingError
 
 SETTLED_ROWS = 100  # of a stream
 WILD = 10  # deviations
-FEWEST_PIXELS = 14 * 14
 JUDGED_BYTE_ROWS = 16  # tell pixels from a table
 
 
@@ -76,7 +76,8 @@ def _several(columns: int) -> int:
 
 
 def new_scaler(estimator: Any, rows: Loader) -> Scaler | None:
-    if not may_scale(estimator) or (estimator.standardize in (None, "auto") and _like_pixels(rows)):
+    is_open = estimator.standardize in (None, "auto")
+    if not may_scale(estimator) or (is_open and (_like_pixels(rows) or is_dense_tfidf(rows))):
         return None
     centred = bool(estimator.fit_intercept)
     layer = ScaleDown.if_needed(rows) if is_thin(rows.x) else Standardize(centred=centred)
@@ -103,7 +104,7 @@ def may_scale(estimator: Any) -> bool:
 
 def _like_pixels(rows: Loader) -> bool:
     """Many bytes on the whole scale, unlike marks or counts. They train fastest as they are."""
-    if not rows.of_bytes or rows.features < FEWEST_PIXELS:
+    if not rows.of_bytes or rows.features < WIDE:
         return False
     some = rows.take(slice(0, len(rows), 1 + len(rows) // JUDGED_BYTE_ROWS)).cpu().numpy()
     return some.max() > 127 and small_entry(some, len(some)) is None and not is_faint(some)

@@ -27,7 +27,7 @@ from ..transforms import (
     Standardize,
     Tfidf,
 )
-from ..transforms.standardize import Contrast, is_faint
+from ..transforms.standardize import Contrast, is_dense_tfidf, is_faint
 from ..utils import limits
 from ..utils.arrays import CPU, is_sparse
 from ..utils.errors import InputError, SettingError
@@ -44,6 +44,8 @@ class Experiment:
         self.dataset, self.options, self.world = dataset, options, world
         if dataset.schema.image_shape and dataset.standardize and not settings.association:
             _standardize_only_if_faint(dataset)
+        elif dataset.standardize and not (dataset.schema.kinds or options.output.resume):
+            dataset.standardize = not is_dense_tfidf(dataset.train)
         is_auto = settings.device == "auto" and settings.backend != "triton"
         self._place(CPU if is_auto or not world.has_gpus else choose_device(settings.device))
         if is_auto and settings.backend != "numba" and world.has_gpus and torch.cuda.device_count():

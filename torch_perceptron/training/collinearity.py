@@ -4,10 +4,14 @@ An update moves the weights along a row. So where two columns rise and fall toge
 and the actual cost do, the rule takes thousands of epochs to learn their difference.
 """
 
+from typing import Any
+
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..kernels.jit import at_most_threads
+from ..utils.arrays import is_sparse
 
 LEARNT = 50  # rows shown × a direction's share of the variance; from here on the rule suffices
 FAINT, ROUNDING = 0.05, 1e-9  # of a feature's mean variance
@@ -39,12 +43,24 @@ def hides_classes(x: Tensor, labels: Tensor, shown: int) -> bool:
     return bool(hidden.sum() > max(SURPRISE * (deviation + 1), LEAST_SHARE * excess[real].sum()))
 
 
-def largest_shares(x: Tensor) -> tuple[float, float]:
+def largest_shares(x: Any) -> tuple[float, float]:
     """Roughly, how much of a few rows' squared length lies along one direction, and if centred."""
+    products = _products(x)
+    lengths = np.sqrt(products.diagonal())
+    with np.errstate(all="ignore"):  # rows of zeros give NaN, which passes no test
+        shortening = np.fmin(1, LONG * np.median(lengths) / lengths)
+        products = products * shortening * shortening[:, None]
+        centred = products - products.mean(0) - products.mean(1)[:, None] + products.mean()
+        # The norm is close to the largest eigenvalue, if one stands out.
+        share, if_centred = (np.linalg.norm(part) / part.trace() for part in (products, centred))
+    return float(share), float(if_centred)
+
+
+def _products(x: Any) -> np.ndarray:
+    if is_sparse(x):
+        used, places = np.unique(x.indices, return_inverse=True)  # of millions of columns
+        x = type(x)((x.data.astype(np.float64), places, x.indptr), (x.shape[0], len(used)))
+        return (x @ x.T).toarray()
     with at_most_threads(1):
         x = x.cpu().double()
-        lengths = x.norm(dim=1, keepdim=True)
-        x = x * (LONG * lengths.median() / lengths).nan_to_num(1).clamp(max=1)
-        # The norm of their products is close to the largest eigenvalue, if one stands out.
-        raw, centred = (rows @ rows.T for rows in (x, x - x.mean(0)))
-        return float(raw.norm() / raw.trace()), float(centred.norm() / centred.trace())
+        return (x @ x.T).numpy()

@@ -33,8 +33,10 @@ MOST_COLLINEAR_FEATURES, BANDS = 256, 32  # looking at more would take longer th
 UPDATES_PER_NAT = 1.5  # how firmly the rule holds to the discriminant that it starts from
 LEAST_MARGIN, MOST_MARGIN, MOST_PAIR_MARGIN = 2.0, 16.0, 4.0
 SETTLING_ROWS, SETTLING_CLASS_ROWS = 1_000_000, 20_000  # shown in all, and of the rarest class
-LOPSIDED, LOPSIDED_IF_CENTRED = 0.8, 0.5  # of the rows' squared length, in one direction
-FEWEST_LOPSIDED_FEATURES, MOST_LOPSIDED_ROWS, MOST_LOPSIDED_WORK = 14 * 14, 100_000, 2e10
+WIDE, THIN, GLANCED_ROWS = 14 * 14, 0.1, 32  # features; the share of them that is not 0
+# Of the glanced rows' squared length, in one direction. Unrelated rows show 0.18.
+LOPSIDED, LOPSIDED_IF_CENTRED, LOPSIDED_IF_THIN = 0.8, 0.5, 0.23
+MOST_LOPSIDED_ROWS, MOST_LOPSIDED_WORK = 100_000, 2e10  # if dense
 USUAL_ROWS, LOPSIDED_ROWS = 20_000, 300_000  # shown in all
 LEAST_FALL = 0.01  # of the loss in an epoch, after those
 
@@ -125,9 +127,21 @@ class Facts:
         return self._on_all_ranks(self._fractional and collinearity.hides_classes(x, labels, shown))
 
     @cached_property
+    def _glance(self) -> Any:
+        return self.rows.take(sample(len(self.rows), GLANCED_ROWS))
+
+    @cached_property
+    def thin(self) -> bool:
+        """Are the rows wide and mostly zeros, as words are, in whichever format?"""
+        if self.rows.features < WIDE or self.pixels:
+            return False
+        filled = int((self._glance != 0).sum()) / math.prod(self._glance.shape)
+        return self.world.average(filled) < THIN
+
+    @cached_property
     def largest_shares(self) -> tuple[float, float]:
         """Of the rows' squared length along one direction: as they are, and without their mean."""
-        shares = collinearity.largest_shares(self.rows.take(sample(len(self.rows), 32)))
+        shares = collinearity.largest_shares(self._glance)
         return self.world.average(shares[0]), self.world.average(shares[1])
 
     @property
@@ -163,7 +177,8 @@ def fill(settings: Settings, facts: Facts) -> Settings:
     if _is_lopsided(settings, facts):
         return fill(_for_lopsided_rows(settings, facts, scheme), facts)
     large_batch = 1024 if settings.init == "lda" else 512  # from zero, large steps overshoot
-    batch_size = int(settings.batch_size or (large_batch if large else 128 if many else 32))
+    usual_batch = 2 if updates and facts.partial and facts.thin else 128 if many else 32
+    batch_size = int(settings.batch_size or (large_batch if large else usual_batch))
     lr = settings.lr or _rate(settings, facts, batch_size)
     bias_input = settings.bias_input or 1.0
     if updates and not settings.bias_input:
@@ -227,16 +242,18 @@ def _epochs(settings: Settings, facts: Facts, large: bool = False, shown: int = 
 
 
 def _is_lopsided(settings: Settings, facts: Facts) -> bool:
-    """Do wide rows mostly point one way, as brightness makes photographs do?"""
+    """Do wide rows point one way, as brightness makes photographs do, and "the" word counts?"""
     rows = facts.rows
     is_open = settings.batch_size is None and settings.margin is None and not facts.partial
     plain = settings.activation == "step" and not (settings.association or settings.penalty)
-    wide = rows.features >= FEWEST_LOPSIDED_FEATURES and not rows.sparse
+    if not (is_open and plain and rows.features >= WIDE and settings.init != "lda"):
+        return False
     work = facts.count * rows.features * facts.classes
-    small = facts.count <= MOST_LOPSIDED_ROWS and work <= MOST_LOPSIDED_WORK
-    if not (is_open and plain and wide and small and settings.init != "lda"):
+    if not rows.sparse and (facts.count > MOST_LOPSIDED_ROWS or work > MOST_LOPSIDED_WORK):
         return False
     share, centred = facts.largest_shares
+    if facts.thin:
+        return share > LOPSIDED_IF_THIN and facts.count >= GLANCED_ROWS
     if facts.pixels or rows.of_bytes:
         return share > LOPSIDED or centred > LOPSIDED_IF_CENTRED
     # In a table, uneven classes are better served by stopping short of a perfect fit.
@@ -247,15 +264,19 @@ def _is_lopsided(settings: Settings, facts: Facts) -> bool:
 def _for_lopsided_rows(settings: Settings, facts: Facts, scheme: Scheme) -> Settings:
     """A batch would overshoot along their one direction, and learn the rest slowly."""
     scheme = settings.multiclass or ("joint" if facts.classes > MOST_OVO_CLASSES else scheme)
-    rest = (1 - facts.largest_shares[0]) * facts.square_length
-    margin = _margin_for_weights(facts, scheme) / 4 * (settings.lr or 1) * rest * facts.row_weight
+    share, _ = facts.largest_shares
+    update = (settings.lr or 1) * (1 - share) * facts.square_length * facts.row_weight  # without it
+    margin = (
+        _margin_for_weights(facts, scheme) * max(1 / 4, (LOPSIDED_IF_THIN / share) ** 2) * update
+    )
     return replace(
         settings,
         batch_size=1,
         margin=_two_digits(max(0, margin)),
         epochs=settings.epochs or _epochs(settings, facts, shown=LOPSIDED_ROWS),
         multiclass=scheme,
-        bias_input=settings.bias_input or (1.0 if facts.pixels else facts.length / 32),
+        bias_input=settings.bias_input
+        or (1.0 if facts.pixels else facts.length / (8 if facts.thin else 32)),
     )
 
 
@@ -265,7 +286,9 @@ def _scheme(settings: Settings, facts: Facts) -> Scheme:
     few = facts.classes <= MOST_OVO_CLASSES
     if facts.pixels:
         return "ovo" if few and not settings.association else "ovr"
-    narrow = facts.rows.features <= MOST_OVO_FEATURES
+    # A pair of classes sees too few of the words in a small set of texts.
+    has_few_rows = facts.count < 4 * facts.rows.features and not facts.partial
+    narrow = facts.rows.features <= MOST_OVO_FEATURES and not (has_few_rows and facts.thin)
     # Three classes have three pairs, whose weights would pass for the classes' own.
     if facts.classes == 2 or (few and narrow and facts.classes > 3):
         return "ovo"
@@ -312,9 +335,9 @@ def _bias_input_and_margin(settings: Settings, facts: Facts, updates: float) -> 
     if facts.classes == 2 and settings.init != "lda" and facts.least_share < RARE_CLASS:
         most = facts.rows.features if facts.partial else math.inf  # these few rows may be wild
         # The swing lowers the mean bias, which one pass or rare words are slow to make up for.
-        share = 1 / 3 if facts.rows.sparse else 1 / 2 if facts.partial else 1
+        share = 1 / 3 if facts.thin else 1 / 2 if facts.partial else 1
         swing = round(share * math.sqrt(min(facts.square_length, most)))
-        return float(max(1, swing)), 0.5 if facts.partial else 1.0
+        return float(max(1, swing)), min(1.0, 2 / _narrowing(facts))
     # A stream's next rows are no measure of the rest, and a penalty would leave only the bias.
     large = facts.square_length > LARGE_ENTRY**2 * facts.entries
     return facts.length / 2 if large and not (facts.partial or settings.penalty) else 1.0, updates
@@ -329,8 +352,12 @@ def _margin_in_updates(settings: Settings, facts: Facts, scheme: Scheme) -> floa
         return 0
     if settings.association:
         return RADIAL_MARGIN * _units_moved(facts, scheme)
-    # One pass has no time to fill a wide margin.
-    return _margin_for_weights(facts, scheme) / (4 if facts.partial else 1)
+    return _margin_for_weights(facts, scheme) / _narrowing(facts)
+
+
+def _narrowing(facts: Facts) -> int:
+    """One pass has no time to fill a wide margin, least of all with rare words."""
+    return (16 if facts.thin else 4) if facts.partial else 1
 
 
 def _margin_for_weights(facts: Facts, scheme: Scheme) -> float:

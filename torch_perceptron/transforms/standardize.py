@@ -9,6 +9,7 @@ from torch import Tensor
 from ..data.schema import Schema
 from ..kernels import moments
 from ..kernels.jit import TOY_WORK, is_worth_compiling
+from ..training.defaults import THIN, WIDE
 from ..training.loader import Loader
 from ..utils.arrays import KERNEL_TYPES, as_rows, at_once, is_sparse
 from ..utils.errors import InputError
@@ -136,6 +137,16 @@ class ScaleDown(Standardize):
 
     def fit(self, rows: Loader, seed: int) -> None:
         """Its scales are settled already."""
+
+
+def is_dense_tfidf(rows: Loader) -> bool:
+    """Are the rows wide, mostly zeros and of length 1? Scaled, rare words would count the most."""
+    if rows.sparse or rows.features < WIDE:
+        return False
+    x = rows.take(slice(0, len(rows), 1 + len(rows) // 16)).cpu().numpy()
+    if np.count_nonzero(x) >= THIN * x.size or not (x % 1).any():
+        return False
+    return bool(np.allclose(np.linalg.norm(x[x.any(1)], axis=1), 1, atol=0.01))
 
 
 def small_entry(values: np.ndarray, rows: int) -> np.float64 | None:
