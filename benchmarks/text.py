@@ -10,14 +10,16 @@ import sys
 import tempfile
 from functools import cache, partial
 from importlib.util import find_spec
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.datasets import load_svmlight_file
-from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.linear_model import Perceptron
+from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer, TfidfVectorizer
+from sklearn.linear_model import Perceptron, SGDClassifier
+from sklearn.metrics import accuracy_score, f1_score
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
@@ -134,6 +136,36 @@ def csr(folder: Path) -> None:
         row(title, f"{np.count_nonzero(model.coef_):,}", f"{model.score(test_x, test_y):.1%}")
 
 
+def counts(folder: Path) -> None:
+    """Default settings on words that no TF-IDF has evened out. Uneven classes are judged by F1."""
+    x, y, test_x, test_y = texts(folder, "imdb")
+    few = [(part == 0) | (np.arange(len(part)) % 7 == 0) for part in (y, test_y)]
+    uneven = list(compress(x, few[0])), y[few[0]], list(compress(test_x, few[1])), test_y[few[1]]
+    sets = {"imdb": (x, y, test_x, test_y), "imdb, an eighth positive": uneven}
+    sets["newsgroups"] = texts(folder, "newsgroups")
+
+    def one_pass(kind: Any, x: Any, y: np.ndarray) -> Any:
+        model, order = kind(random_state=0), np.random.default_rng(0).permutation(len(y))
+        for rows in np.array_split(order, len(y) // 1000):
+            model.partial_fit(x[rows], y[rows], range(y.max() + 1))
+        return model
+
+    def whole(kind: Any, x: Any, y: np.ndarray) -> Any:
+        return kind(random_state=0).fit(x, y)
+
+    comparison_header()
+    for title, words, learn, peer in (
+        ("counts", CountVectorizer(dtype=float), whole, LinearSVC),
+        ("hashed, one pass", HashingVectorizer(), one_pass, SGDClassifier),
+    ):
+        for name, (x, y, test_x, test_y) in sets.items():
+            rows, test_rows = words.fit_transform(x), words.transform(test_x)
+            judge = f1_score if "eighth" in name else accuracy_score
+            runs = (timed(partial(learn, k, rows, y), 1) for k in (PerceptronClassifier, peer))
+            mine, theirs = ((seconds, judge(test_y, m.predict(test_rows))) for seconds, m in runs)
+            compare(f"{name}, {title}", mine, f"`{peer.__name__}`", theirs)
+
+
 def split_words(documents: list[str]) -> list[str]:
     return [" ".join(re.findall(r"\w+", document.lower())) for document in documents]
 
@@ -224,4 +256,4 @@ y = np.tile(y, {times})
 
 
 if __name__ == "__main__":
-    run_groups([accuracy, csr, raw, growth], "vowpalwabbit", needs_folder=True)
+    run_groups([accuracy, csr, counts, raw, growth], "vowpalwabbit", needs_folder=True)

@@ -347,3 +347,11 @@ def test_a_rare_class_is_found_among_word_marks():
         for scale in (None, 1)
     )
     assert default.mean() > plain.mean() - 0.05 > 0
+
+
+def test_a_stronger_l1_penalty_is_not_owed_for_earlier_steps():
+    x, y = load_digits(return_X_y=True)
+    model = PerceptronClassifier(penalty="l1", warm_start=True).fit(x[:600], y[:600])
+    before = model.score(x[900:], y[900:])
+    model.set_params(max_iter=1).fit(x[600:630], y[600:630])
+    assert model.score(x[900:], y[900:]) > before - 0.03

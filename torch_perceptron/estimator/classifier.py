@@ -3,7 +3,8 @@
 import os
 import warnings
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import cached_property
 from typing import Any, Self, cast
 
 import numpy as np
@@ -14,32 +15,19 @@ from torch import Tensor
 
 from ..kernels.devices import choose_device
 from ..kernels.jit import at_most_threads, safe_after_fork
+from ..kernels.scoring import check_finite
 from ..model import Perceptron
 from ..settings import Activation, Backend, PenaltyKind, Scheme, Start, Update
 from ..training.learner import Learner
 from ..training.loader import Loader
-from ..training.multiclass import ClassMap
 from ..training.snapshot import Snapshot
 from ..training.trainer import Epoch, Trainer
-from ..utils.arrays import CPU, Array, is_on_gpu, is_sparse
+from ..utils.arrays import CPU, Array, is_on_gpu, is_sparse, used_columns
 from ..utils.errors import InputError, SettingError
 from . import inputs, parameters
 from .opening import Opening
+from .progress import Progress
 from .scaler import Scaler, new_scaler
-
-
-@dataclass
-class Progress:
-    """What a warm start or `partial_fit` goes on from."""
-
-    state: dict[str, Any]  # the trainer's, on the CPU
-    class_map: ClassMap
-    scaler: Scaler | None
-    fixed: dict[str, Any]  # defaults that must not drift with later rows
-    rows_seen: int
-    reported: tuple[np.ndarray, np.ndarray]  # `coef_` and `intercept_`, which the user may change
-    opening: Opening | None = None
-    classes_seen: Any = 0  # each one's weight in those rows
 
 
 class PerceptronClassifier(ClassifierMixin, BaseEstimator):
@@ -236,20 +224,29 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
     @safe_after_fork
     def decision_function(self, X: Any) -> np.ndarray:
         """The score [rows] for a pair; otherwise [rows, classes], highest for the prediction."""
-        model = self._snapshot()
-        return inputs.in_blocks(self, X, model, model.decision)
+        model, x = self._model_and_rows(X)
+        return inputs.in_blocks(x, model, model.decision)
 
     @safe_after_fork
     def predict(self, X: Any) -> np.ndarray:
         """The labels [rows]."""
-        model = self._snapshot()
+        model, x = self._model_and_rows(X)
         if model.class_map.units == 1:
-            return self.classes_[inputs.in_blocks(self, X, model, model.choose)]
-        return self.classes_[model.predict(inputs.checked_rows(self, X, reset=False))]
+            return self.classes_[inputs.in_blocks(x, model, model.choose)]
+        check_finite(x, "X")
+        return self.classes_[model.predict(x)]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy."""
         return float(super().score(X, inputs.as_labels(y), inputs.to_numpy(sample_weight)))
+
+    @cached_property
+    def coef_(self) -> np.ndarray:
+        return self._fitted().weights()[0].copy("K")
+
+    @cached_property
+    def intercept_(self) -> np.ndarray:
+        return self._fitted().weights()[1].copy()
 
     @property
     def feature_importances_(self) -> np.ndarray:
@@ -284,11 +281,34 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
-    def _snapshot(self) -> Snapshot:
+    def __getstate__(self) -> dict[str, Any]:
+        if self.__sklearn_is_fitted__():
+            self._progress.weights()  # a copy must not go on in the same memory
+        return super().__getstate__()
+
+    def _fitted(self) -> Progress:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(
                 "This PerceptronClassifier instance is not fitted yet; call 'fit'."
             )
+        return self._progress
+
+    def _read_out(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.coef_, self.intercept_
+
+    def _unread(self) -> Learner | None:
+        """The learner that holds the weights, if the user has neither seen nor assigned them."""
+        unread = self._fitted().unread
+        return None if "coef_" in vars(self) or "intercept_" in vars(self) else unread
+
+    def _model_and_rows(self, X: Any) -> tuple[Snapshot, Array]:
+        learner, x = self._unread(), inputs.checked_rows(self, X, reset=False, finite=False)
+        if learner and is_sparse(x) and x.nnz < x.shape[1]:
+            used, x = used_columns(x)
+            return learner.snapshot(features=used), x
+        return self._snapshot(), x
+
+    def _snapshot(self) -> Snapshot:
         weights = {"weight": np.asarray(self.coef_), "bias": np.asarray(self.intercept_)}
         return Snapshot(weights, self._progress.class_map, activation=self.activation)
 
@@ -332,21 +352,22 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
                 rows_before=(before.rows_seen if before else 0) if stream else None,
                 classes_before=seen,
             )
-            self._go_on(trainer, before, scaler, start)
+            learner = cast(Learner, trainer.learner)
+            in_place = stream and rows.sparse and not (scaler or settings.penalty)
+            in_place = in_place and inputs.cannot_overflow(rows)
+            self._go_on(trainer, before, scaler, start, in_place)
             for epoch in trainer.epochs(watched=False):
                 if self.verbose:
                     print(f"Epoch {epoch.number}: loss {epoch.loss:.6f}, {epoch.updates} updates")
-            learnt = trainer.snapshot().parameters
+            learnt = () if in_place else tuple(trainer.snapshot().parameters.values())
 
-        weight, bias, class_map = learnt["weight"], learnt["bias"], trainer.class_map
-        self.coef_, self.intercept_ = scaler.to_raw(weight, bias) if scaler else (weight, bias)
+        class_map = trainer.class_map
         self.classes_, self.n_iter_ = classes, len(trainer.history)
         self.stop_reason_ = trainer.stop_reason
         has_pairs = class_map.paired and len(classes) > 2
         self.pairs_ = classes[np.array(class_map.pairs)] if has_pairs else None
         state = {
-            n: v.cpu() if isinstance(v, Tensor) else v
-            for n, v in trainer.learner.state_dict().items()
+            n: v.cpu() if isinstance(v, Tensor) else v for n, v in learner.state_dict().items()
         }
         self._progress = Progress(
             {"learner": state, "passes": trainer.passes},
@@ -354,9 +375,14 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
             scaler and scaler.cpu(),
             fixed | parameters.to_keep(trainer.settings, trainer.train),
             len(trainer.rows) + (before.rows_seen if before and stream else 0),
-            (self.coef_.copy("K"), self.intercept_.copy()),
-            classes_seen=seen + np.bincount(rows.labels, rows.sample_weight, len(classes)),
+            seen + np.bincount(rows.labels, rows.sample_weight, len(classes)),
+            reported=scaler.to_raw(*learnt) if scaler else learnt,
+            unread=learner if in_place else None,
         )
+        self.__dict__.pop("coef_", None)
+        self.__dict__.pop("intercept_", None)
+        if not in_place:
+            self._read_out()
         return trainer.history
 
     def _go_on(
@@ -365,6 +391,7 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
         before: Progress | None,
         scaler: Scaler | None,
         start: tuple[Any, Any],
+        in_place: bool,
     ) -> None:
         """Start from the earlier state, or from weights that the user has given or assigned."""
         learner, class_map = cast(Learner, trainer.learner), trainer.class_map
@@ -375,6 +402,8 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
             earlier = before.class_map
             if class_map.paired != earlier.paired or class_map.units != earlier.units:
                 raise SettingError("multiclass", "cannot change while going on from an earlier fit")
+            if in_place and (unread := self._unread()):
+                learner.take_over(unread)
             trainer.load_state_dict(before.state)
             if self.stop_reason_ == "converged":  # its model is a longer average than the state's
                 reported = before.reported
@@ -392,7 +421,9 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
             learner.start_from(torch.from_numpy(weight), torch.from_numpy(bias))
 
     def _is_as_left(self) -> bool:
-        return all(map(np.array_equal, (self.coef_, self.intercept_), self._progress.reported))
+        if self._unread():
+            return True
+        return all(map(np.array_equal, self._read_out(), self._progress.weights()))
 
     def _device(self, x: Array) -> torch.device:
         if self.device == "auto":

@@ -10,6 +10,7 @@ from sklearn.utils.validation import validate_data
 from torch import Tensor
 
 from ..kernels.scoring import check_finite
+from ..training.loader import Loader
 from ..training.multiclass import ClassMap
 from ..training.snapshot import Snapshot
 from ..utils.arrays import Array, as_rows, is_sparse, slices
@@ -42,12 +43,14 @@ def checked_rows(estimator: Any, X: Any, *, reset: bool, finite: bool = True) ->
     return X
 
 
-def in_blocks(
-    estimator: Any, X: Any, model: Snapshot, answer: Callable[[np.ndarray], np.ndarray]
-) -> np.ndarray:
-    """`answer(scores)` for all of X, in bounded memory."""
-    x, out = checked_rows(estimator, X, reset=False, finite=False), None
-    parts = slices(x.shape[0], model.block_rows)
+def cannot_overflow(rows: Loader) -> bool:
+    """Are these sparse rows so modest that the weights need no looking over?"""
+    return float(np.abs(rows.x.data).max(initial=0)) * float(rows.row_weights.max()) < 1e30
+
+
+def in_blocks(x: Array, model: Snapshot, answer: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """`answer(scores)` for all of x, in bounded memory."""
+    parts, out = slices(x.shape[0], model.block_rows), None
     for part in parts:
         scores = model.scores(x[part] if len(parts) > 1 else x)
         if not np.isfinite(scores[:, 0]).all():  # cheaper than a pass over x, and catches the same

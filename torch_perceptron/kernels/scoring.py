@@ -7,7 +7,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..utils.arrays import Array, aligned_zeros, as_rows, is_on_gpu, is_sparse, send, slices
+from ..utils.arrays import (
+    Array,
+    aligned_zeros,
+    as_rows,
+    is_on_gpu,
+    is_sparse,
+    send,
+    slices,
+    used_columns,
+)
 from ..utils.errors import InputError
 from .estimates import estimate, rounding_bound
 from .jit import TOY_WORK, compiled, is_worth_compiling, parallel_for
@@ -129,9 +138,8 @@ def _lies_by_column(x: Array) -> bool:
 
 def _sparse(x: Any, weight: np.ndarray) -> np.ndarray:
     if x.nnz < weight.shape[1] // 8:  # few entries: fetch just their weights
-        used, columns = np.unique(x.indices, return_inverse=True)
-        x = as_rows(type(x)((x.data, columns, x.indptr), shape=(x.shape[0], max(1, len(used)))))
-        weight = weight[:, used if len(used) else [0]]
+        used, x = used_columns(x)
+        weight = weight[:, used]
     weight = weight.copy() if min(weight.strides) < 0 else weight  # torch cannot take those
     w = as_by_feature(torch.from_numpy(np.require(weight, np.float64, "W"))).numpy()
     out, rows, every = np.empty((x.shape[0], len(w))), for_kernel(x, len(w)), np.arange(len(w))

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ..kernels.jit import at_most_threads
-from ..utils.arrays import is_sparse
+from ..utils.arrays import is_sparse, used_columns
 
 LEARNT = 50  # rows shown × a direction's share of the variance; from here on the rule suffices
 FAINT, ROUNDING = 0.05, 1e-9  # of a feature's mean variance
@@ -58,8 +58,7 @@ def largest_shares(x: Any) -> tuple[float, float]:
 
 def _products(x: Any) -> np.ndarray:
     if is_sparse(x):
-        used, places = np.unique(x.indices, return_inverse=True)  # of millions of columns
-        x = type(x)((x.data.astype(np.float64), places, x.indptr), (x.shape[0], len(used)))
+        x = used_columns(x)[1].astype(np.float64)  # of millions, maybe
         return (x @ x.T).toarray()
     with at_most_threads(1):
         x = x.cpu().double()

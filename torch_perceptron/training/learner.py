@@ -2,7 +2,7 @@
 
 import math
 from copy import deepcopy
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from torch import Tensor
 
 from .. import kernels
 from ..kernels import Examples
+from ..kernels.jit import at_most_threads
 from ..kernels.rows import by_feature
 from ..model import Perceptron
 from ..rule import Rule, State, weight_sum
@@ -64,16 +65,20 @@ class Learner:
         )
         self.backend = kernels.choose_backend(settings, self.job)
         self.signs = None if class_map.joint else torch.from_numpy(class_map.signs).to(rows.device)
-        self.sparse, shape = rows.sparse, (class_map.units, rows.features + 1)
-        zeros = partial(torch.zeros, dtype=torch.float64, device=rows.device)
-        new = by_feature if rows.sparse else zeros
-        self.state = State(new(*shape), new(*shape) if settings.average else None)
-        self._looked = False
+        self.sparse, self._looked = rows.sparse, False
         self.penalty = (
             Penalty(settings, self.scale, self.state.weights) if settings.penalty else None
         )
         if settings.weights is not None or settings.init in RANDOM_INITS:
             self.start_from(*_initial_weights(settings, class_map.units, rows.features))
+
+    @cached_property
+    def state(self) -> State:
+        """Zeros, made only if no earlier state is taken over."""
+        shape = self.job.units, self.job.features + 1
+        zeros = partial(torch.zeros, dtype=torch.float64, device=self.job.device)
+        new = by_feature if self.sparse else zeros
+        return State(new(*shape), new(*shape) if self.settings.average else None)
 
     def __copy__(self) -> "Learner":
         """A twin with a state of its own."""
@@ -91,6 +96,13 @@ class Learner:
             if record is not None:
                 record.zero_()
         self.state = self.state._replace(steps=0)
+        if self.penalty:
+            self.penalty.excused = 0.0
+
+    def take_over(self, earlier: "Learner") -> None:
+        """Go on in an earlier one's memory, so that loading its state copies nothing."""
+        if self.settings.average == earlier.settings.average:
+            self.state, self._looked = earlier.state, True
 
     def set_average(self, weight: np.ndarray, bias: np.ndarray) -> None:
         """Let the mean over the steps so far be these real weights."""
@@ -103,19 +115,23 @@ class Learner:
         return self.state._asdict() | {
             "scale": self.scale,
             "paid": self._paid,
+            "levied": self.penalty.levied(self.state.steps) if self.penalty else 0.0,
             "bias_input": self.bias_input,
         }
 
     def load_state_dict(self, saved: dict[str, Any]) -> None:
         ratio = saved["scale"] / self.scale  # 1, unless the rate or the batch size has changed
-        self.state.weights.copy_(saved["weights"]).mul_(ratio)
-        if self._paid is not None and saved["paid"] is not None:
-            self._paid.copy_(saved["paid"]).mul_(ratio)
-        if self.state.correction is None:
+        for name, record in self.state_dict().items():
+            if isinstance(record, Tensor) and saved[name] is not None:
+                record.copy_(saved[name])
+                if ratio != 1:
+                    record.mul_(ratio)
+        if self.state.correction is None or saved["correction"] is not None:
             self.state = self.state._replace(steps=saved["steps"])
-        elif saved["correction"] is not None:
-            self.state.correction.copy_(saved["correction"]).mul_(ratio)
-            self.state = self.state._replace(steps=saved["steps"])
+        if self.penalty and "levied" in saved:
+            self.penalty.excused = max(
+                0, self.penalty.l1 * self.state.steps - saved["levied"] * ratio
+            )
         for record in (self.state.weights, self.state.correction):
             if record is not None:
                 record[:, -1] *= saved["bias_input"] / self.bias_input
@@ -158,13 +174,19 @@ class Learner:
         losses = [math.fsum(errors) / terms for errors in figures[..., 1].tolist()]
         return list(zip(figures[..., 0].astype(np.int64).tolist(), losses, strict=True))
 
-    def snapshot(self, *, averaged: bool = True) -> Snapshot:
-        """The model so far: the mean of the weights over all steps, or the last ones."""
-        weights = self.state.weights.cpu().numpy()
-        if not averaged or self.state.correction is None or self.state.steps == 0:
+    def snapshot(self, *, averaged: bool = True, features: np.ndarray | None = None) -> Snapshot:
+        """The model so far, or some `features` of it: the mean weights, or the last ones."""
+        state = self.state
+        if features is not None:
+            columns = np.append(features, -1)
+            with at_most_threads(1):  # too small to repay more
+                correction = None if state.correction is None else state.correction.T[columns].T
+                state = State(state.weights.T[columns].T, correction, state.steps)
+        weights = state.weights.cpu().numpy()
+        if not averaged or state.correction is None or state.steps == 0:
             return self._read_out(weights.copy("K"))
-        mean = weight_sum(self.state).cpu().numpy()
-        mean /= self.state.steps
+        mean = weight_sum(state).cpu().numpy()
+        mean /= state.steps
         if self.penalty and self.penalty.l1:  # a weight that has been driven to 0 stays out
             mean *= weights != 0
         return self._read_out(mean)

@@ -18,6 +18,8 @@ MOST_SHRINKAGE = 0.1  # in one application
 class Penalty:
     """Each step takes lr · alpha · (l2 share · w + l1 share · sign(w)) off a real weight w."""
 
+    excused = 0.0  # a penalty that was raised is not owed for the steps before
+
     def __init__(self, settings: Settings, scale: float, weights: Tensor) -> None:
         assert settings.lr and settings.batch_size and settings.alpha is not None
         shares = {"l1": 1.0, "l2": 0.0, "elasticnet": settings.l1_ratio}
@@ -28,6 +30,10 @@ class Penalty:
         steps = math.ceil(max(1024, weights.shape[1] // 32) / settings.batch_size)
         self.period = max(1, min(steps, int(MOST_SHRINKAGE / max(strength, 1e-12))))
 
+    def levied(self, steps: float) -> float:
+        """On each weight, by L1, in all those steps."""
+        return self.l1 * steps - self.excused
+
     def apply(self, state: State, steps: int) -> None:
         """The penalty of the last `steps` steps, at once. The bias has none."""
         weights = state.weights[:, :-1]
@@ -35,7 +41,7 @@ class Penalty:
             _take(state, weights * (1 - (1 - self.l2) ** steps))
         if self.paid is not None:
             sign = weights.sign()
-            owed = (self.paid * sign).neg_().add_(self.l1 * state.steps).clamp_(min=0)
+            owed = (self.paid * sign).neg_().add_(self.levied(state.steps)).clamp_(min=0)
             payment = torch.minimum(owed, weights.abs(), out=owed).mul_(sign)
             self.paid += payment
             _take(state, payment)

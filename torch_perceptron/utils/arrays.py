@@ -48,6 +48,13 @@ def is_thin(x: Any) -> bool:
     return is_sparse(x) and (2 * x.nnz <= x.shape[0] * x.shape[1] or x.shape[1] > limits.FEATURES)
 
 
+def used_columns(x: Any) -> tuple[np.ndarray, Any]:
+    """The columns in which CSR rows have entries, at least one; and the rows with only those."""
+    used, places = np.unique(x.indices, return_inverse=True)
+    used = used if len(used) else np.zeros(1, int)
+    return used, as_rows(type(x)((x.data, places, x.indptr), shape=(x.shape[0], len(used))))
+
+
 def is_on_gpu(x: object) -> bool:
     """Is it a dense CUDA tensor?"""
     return isinstance(x, Tensor) and x.is_cuda and not is_sparse(x)

@@ -1,0 +1,135 @@
+"""Defaults on word counts, and streams of hashed text."""
+
+import copy
+import pickle
+import tracemalloc
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.linear_model import SGDClassifier
+from sklearn.metrics import f1_score
+from sklearn.preprocessing import normalize
+from sklearn.svm import LinearSVC
+
+from tests.helpers import assert_equal
+from torch_perceptron import InputError, PerceptronClassifier, train
+
+
+def counts(y, length=100, own=0.05, words=3000):
+    """Words by Zipf's law, of which a share `own` comes from the class's own 40."""
+    random, chances = np.random.default_rng(0), 1 / np.arange(1, words + 1)
+    rows = np.repeat(np.arange(len(y)), random.poisson(length, len(y)))
+    common = random.choice(words, len(rows), p=chances / chances.sum())
+    special = 500 + 40 * y[rows] + random.integers(40, size=len(rows))
+    columns = np.where(random.random(len(rows)) < own, special, common)
+    return sparse.csr_matrix((np.ones(len(rows)), (rows, columns)), (len(y), words))
+
+
+UNEVEN = (np.arange(6000) % 8 == 0).astype(int)
+
+
+def test_the_smaller_class_is_found_in_raw_counts():
+    x, y = counts(UNEVEN, own=0.02), UNEVEN
+    ours, theirs = (
+        f1_score(y[3000:], model.fit(x[:3000], y[:3000]).predict(x[3000:]))
+        for model in (PerceptronClassifier(), LinearSVC())
+    )
+    assert ours > theirs - 0.05
+
+
+def test_one_pass_finds_it_too():
+    x, y = normalize(counts(UNEVEN, own=0.1)), UNEVEN
+    models = PerceptronClassifier(), SGDClassifier(random_state=0)
+    for model in models:
+        for start in range(0, 5000, 500):
+            model.partial_fit(x[start : start + 500], y[start : start + 500], [0, 1])
+    ours, theirs = (f1_score(y[5000:], model.predict(x[5000:])) for model in models)
+    assert ours > theirs - 0.05
+
+
+def test_a_few_short_texts_in_many_classes():
+    y = np.arange(2200) % 20
+    x = counts(y, length=10, own=0.4, words=1500)
+    ours, theirs = (
+        model.fit(x[:200], y[:200]).score(x[200:], y[200:])
+        for model in (PerceptronClassifier(), LinearSVC())
+    )
+    assert ours > theirs - 0.02
+
+
+def test_tfidf_learns_the_same_when_dense():
+    y = np.arange(600) % 3
+    x = TfidfTransformer().fit_transform(counts(y, length=10, own=0.2))
+    for learn in (PerceptronClassifier().fit, lambda *data: train(data).model):
+        scores = [learn(rows, y).decision_function(x) for rows in (x, x.toarray())]
+        np.testing.assert_allclose(*scores, atol=1e-6)
+
+
+def test_counts_get_the_same_defaults_when_dense():
+    x, y = counts(UNEVEN[:500]), (np.arange(500) % 20 == 0)
+    model = PerceptronClassifier(standardize=False)
+    assert_equal(model.fit(x, y).coef_, model.fit(x.toarray(), y).coef_)
+
+
+def chunks(classes, words=3000):
+    y = np.arange(2000) % classes
+    x = normalize(counts(y, length=20, own=0.2, words=words))
+    return [(x[at : at + 200], y[at : at + 200], range(classes)) for at in range(0, 2000, 200)]
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+@pytest.mark.parametrize("options", [{}, {"average": False}, {"eta0": 0.3}])
+def test_looking_at_the_weights_changes_nothing(classes, options):
+    watched, alone = PerceptronClassifier(**options), PerceptronClassifier(**options)
+    for x, y, known in chunks(classes):
+        watched.partial_fit(x, y, known)
+        seen, said = watched.coef_, alone.partial_fit(x, y, known).decision_function(x[:20])
+        np.testing.assert_allclose(said, watched.decision_function(x[:20]), atol=1e-12)
+    assert_equal(alone.coef_, seen)
+    assert_equal(alone.intercept_, watched.intercept_)
+
+
+@pytest.mark.parametrize("twin", [copy.copy, lambda model: pickle.loads(pickle.dumps(model))])
+def test_a_copy_of_a_stream_goes_its_own_way(twin):
+    *first, last = chunks(3)
+    model, expected = PerceptronClassifier(), PerceptronClassifier()
+    for chunk in first:
+        model.partial_fit(*chunk)
+        expected.partial_fit(*chunk)
+    other = twin(model)
+    model.partial_fit(*first[0]).partial_fit(*first[1])
+    assert_equal(other.coef_, expected.coef_)
+    assert_equal(other.partial_fit(*last).coef_, expected.partial_fit(*last).coef_)
+
+
+def test_weights_may_be_assigned_in_the_middle_of_a_stream():
+    model = PerceptronClassifier(average=False)
+    for x, y, known in chunks(2):
+        model.partial_fit(x, y, known)
+    model.coef_ = np.full((1, 3000), 7.0)
+    assert (model.predict(x) == 1).all()
+    assert np.median(model.partial_fit(x[:1], y[:1]).coef_) == 7
+
+
+def test_an_overflow_leaves_a_stream_as_it_was():
+    model, expected = PerceptronClassifier(margin=1), PerceptronClassifier(margin=1)
+    for x, y, known in chunks(2):
+        model.partial_fit(x, y, known)
+        expected.partial_fit(x, y, known)
+    with pytest.raises(InputError, match="overflowed"):
+        model.partial_fit(x * 1e150, 1 - y)
+    assert_equal(model.coef_, expected.coef_)
+
+
+def test_a_call_on_a_few_words_does_not_read_out_every_weight():
+    *first, (x, *_) = chunks(2, words=2**18)
+    model = PerceptronClassifier()
+    for chunk in first:
+        model.partial_fit(*chunk)
+    tracemalloc.start()
+    model.predict(x)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < model.coef_.nbytes / 2
