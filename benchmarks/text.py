@@ -161,7 +161,8 @@ def counts(folder: Path) -> None:
         for name, (x, y, test_x, test_y) in sets.items():
             rows, test_rows = words.fit_transform(x), words.transform(test_x)
             judge = f1_score if "eighth" in name else accuracy_score
-            runs = (timed(partial(learn, k, rows, y), 1) for k in (PerceptronClassifier, peer))
+            kinds = PerceptronClassifier, peer
+            runs = in_turns(*(partial(timed, partial(learn, kind, rows, y), 1) for kind in kinds))
             mine, theirs = ((seconds, judge(test_y, m.predict(test_rows))) for seconds, m in runs)
             compare(f"{name}, {title}", mine, f"`{peer.__name__}`", theirs)
 

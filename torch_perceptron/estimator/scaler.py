@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from ..training.defaults import WIDE
 from ..training.distributed import ALONE, World
+from ..training.facts import WIDE
 from ..training.loader import Loader
 from ..training.order import sample
 from ..transforms import Chain, ScaleDown, Standardize

@@ -4,154 +4,40 @@ Every number here was chosen on validation rows.
 """
 
 import math
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
-import torch
 
 from ..settings import RANDOM_INITS, Scheme, Settings
-from ..utils.arrays import dense
 from ..utils.errors import SettingError
-from . import collinearity
-from .distributed import World
-from .loader import Loader
-from .order import sample
+from .facts import (
+    GLANCED_ROWS,
+    MOST_COLLINEAR_FEATURES,
+    MOST_OVO_CLASSES,
+    USUAL_ROWS,
+    WIDE,
+    Facts,
+    class_counts,
+    usual_epochs,
+)
 
-MOST_OVO_CLASSES, MOST_OVO_FEATURES = 30, 2048
+MOST_OVO_FEATURES = 2048
 LARGE_PROBE = 50_000  # rows, in many classes
 SIGMOID_RATE = 8.0
-MOST_SKEW = 3  # the mean of the rows' squared lengths, over their median
 LARGE_ENTRY = 4  # as a root mean square; standardised ones have 1
 RARE_CLASS = 0.1  # of the rows
 ASSOCIATION_EPOCHS = 30
 ASSOCIATION_MARGIN = 0.3  # margins are counted in what one update adds to a typical row's score
 RADIAL_MARGIN = 0.5
-MOST_LDA_FEATURES, MOST_KURTOSIS = 2048, 30
-MOST_COLLINEAR_FEATURES, BANDS = 256, 32  # looking at more would take longer than learning
+MOST_LDA_FEATURES = 2048
 UPDATES_PER_NAT = 1.5  # how firmly the rule holds to the discriminant that it starts from
 LEAST_MARGIN, MOST_MARGIN, MOST_PAIR_MARGIN = 2.0, 16.0, 4.0
 SETTLING_ROWS, SETTLING_CLASS_ROWS = 1_000_000, 20_000  # shown in all, and of the rarest class
-WIDE, THIN, GLANCED_ROWS = 14 * 14, 0.1, 32  # features; the share of them that is not 0
+LEAST_FALL = 0.01  # of the loss in an epoch, after those
 # Of the glanced rows' squared length, in one direction. Unrelated rows show 0.18.
 LOPSIDED, LOPSIDED_IF_CENTRED, LOPSIDED_IF_THIN = 0.8, 0.5, 0.23
 MOST_LOPSIDED_ROWS, MOST_LOPSIDED_WORK = 100_000, 2e10  # if dense
-USUAL_ROWS, LOPSIDED_ROWS = 20_000, 300_000  # shown in all
-LEAST_FALL = 0.01  # of the loss in an epoch, after those
-
-
-@dataclass
-class Facts:
-    """What the defaults depend on. The rows are looked at only if one of them needs it."""
-
-    rows: Loader
-    classes: int
-    divisor: float
-    world: World
-    rows_before: int = 0  # of a stream
-    partial: bool = False  # more rows will come
-    classes_before: Any = 0  # each one's weight in the stream so far
-
-    @cached_property
-    def count(self) -> int:
-        return self.world.total(len(self.rows)) + self.rows_before
-
-    @property
-    def pixels(self) -> bool:
-        return self.divisor != 1
-
-    @cached_property
-    def _sampled(self) -> Loader:
-        return self.rows.sample(1000)
-
-    @cached_property
-    def _sample(self) -> Any:
-        x = self._sampled.resident.x
-        if not self.rows.sparse:
-            return x.numpy(force=True).astype(np.float64)  # too small to repay torch's threads
-        x = x.astype(np.float64)
-        x.sum_duplicates()
-        return x
-
-    @cached_property
-    def square_length(self) -> float:
-        """Of a typical row: the mean, unless a few long rows make it, as in word counts."""
-        squares = np.asarray((self._sample * self._sample).sum(1))
-        mean, median = squares.mean(), np.median(squares[squares > 0]) if squares.any() else 0.0
-        return self.world.average(median if mean > MOST_SKEW * median else mean) / self.divisor**2
-
-    @property
-    def length(self) -> float:
-        """Of a typical row, as a power of two, which keeps whole numbers exact."""
-        return 2.0 ** round(math.log2(self.square_length or 1) / 2)
-
-    @cached_property
-    def row_weight(self) -> float:
-        """The mean, which scales every update."""
-        weights = self.rows.sample_weight
-        return 1.0 if weights is None else self.world.average(weights.mean())
-
-    @property
-    def least_share(self) -> float:
-        """The rarest class's share of the weight. A stream's first rows do not show it."""
-        counts = class_counts(self.rows, self.classes, self.world, self.rows.sample_weight)
-        counts = counts + self.classes_before
-        return 0.5 if self.partial and self.count < 100 else float(counts.min() / counts.sum())
-
-    @cached_property
-    def entries(self) -> float:
-        """How many of a row's features are not 0."""
-        return self.world.average(int((self._sample != 0).sum()) / self._sample.shape[0])
-
-    @property
-    def bell_shaped(self) -> bool:
-        """Are the features mostly measurements, as in embeddings, and not rare marks or counts?"""
-        values = torch.from_numpy(self._sample)
-        squares = (values - values.mean(0)).square_()
-        kurtosis = (squares.square().mean(0) / squares.mean(0).square()).nan_to_num(math.inf)
-        varied = 2 * len(values.sum(1).unique()) > len(values)  # copies have no spread to measure
-        return self._on_all_ranks(kurtosis.median() < MOST_KURTOSIS and varied and self._fractional)
-
-    @cached_property
-    def collinear(self) -> bool:
-        """Do features that nearly agree hide the classes from the rule?"""
-        features, most = self.rows.features, min(MOST_COLLINEAR_FEATURES, self.count // 3)
-        if min(features, most) < 2 or (features > most and self.classes > MOST_OVO_CLASSES):
-            return False
-        x = dense(self._sample) if self.rows.sparse else torch.from_numpy(self._sample)
-        if features > most:  # in a spectrum, a few bands show it
-            x = x[:, :: math.ceil(features / min(most, BANDS))]
-        labels = torch.from_numpy(self._sampled.labels)
-        shown = usual_epochs(self.count) * self.count
-        return self._on_all_ranks(self._fractional and collinearity.hides_classes(x, labels, shown))
-
-    @cached_property
-    def _glance(self) -> Any:
-        return self.rows.take(sample(len(self.rows), GLANCED_ROWS))
-
-    @cached_property
-    def thin(self) -> bool:
-        """Are the rows wide and mostly zeros, as words are, in whichever format?"""
-        if self.rows.features < WIDE or self.pixels:
-            return False
-        filled = int((self._glance != 0).sum()) / math.prod(self._glance.shape)
-        return self.world.average(filled) < THIN
-
-    @cached_property
-    def largest_shares(self) -> tuple[float, float]:
-        """Of the rows' squared length along one direction: as they are, and without their mean."""
-        shares = collinearity.largest_shares(self._glance)
-        return self.world.average(shares[0]), self.world.average(shares[1])
-
-    @property
-    def _fractional(self) -> bool:
-        """Whole numbers start from zero, and so keep their exactness."""
-        values = self._sample.data if self.rows.sparse else self._sample
-        return any((part != part.round()).any() for part in (values[:1], values))
-
-    def _on_all_ranks(self, fact: Any) -> bool:
-        return self.world.total(int(fact)) == self.world.size
+LOPSIDED_ROWS = 300_000  # shown in all
 
 
 def fill(settings: Settings, facts: Facts) -> Settings:
@@ -219,16 +105,6 @@ def epochs_to_settle(given: Settings, facts: Facts) -> int | None:
         return None
     rarest = max(1, int(class_counts(facts.rows, facts.classes, facts.world).min()))
     return math.ceil(max(2, SETTLING_ROWS / facts.count, SETTLING_CLASS_ROWS / rarest))
-
-
-def class_counts(rows: Loader, classes: int, world: World, weights: Any = None) -> np.ndarray:
-    """Each class's rows, or their summed weights, over all ranks."""
-    return world.sum(torch.from_numpy(np.bincount(rows.labels, weights, classes))).numpy()
-
-
-def usual_epochs(rows: int, shown: int = USUAL_ROWS) -> int:
-    """Ten passes, or more where a pass is only a few steps."""
-    return min(200, max(10, shown // rows))
 
 
 def _epochs(settings: Settings, facts: Facts, large: bool = False, shown: int = USUAL_ROWS) -> int:

@@ -14,8 +14,8 @@ from ..kernels.graphs import Graph
 from ..settings import Settings
 from ..utils import limits
 from ..utils.arrays import CPU, Array, as_rows, dense, send, take
-from .defaults import usual_epochs
 from .distributed import World
+from .facts import usual_epochs
 from .loader import Loader
 from .multiclass import ClassMap
 from .snapshot import Snapshot, parameters_of

@@ -18,6 +18,7 @@ from ..utils.errors import InputError
 from . import defaults
 from .discriminant import discriminant
 from .distributed import ALONE, World
+from .facts import Facts, class_counts
 from .learner import Learner
 from .loader import Loader
 from .mlp import Backprop
@@ -99,7 +100,7 @@ class Trainer:
         limits.check(self.train.features, most, "features")
 
         stream = rows_before or 0, self.partial, classes_before
-        facts = defaults.Facts(self.train, classes, divisor, world, *stream)
+        facts = Facts(self.train, classes, divisor, world, *stream)
         if collinear is not None:
             facts.collinear = collinear
         self.epochs_to_settle = defaults.epochs_to_settle(settings, facts)
@@ -293,7 +294,7 @@ class Trainer:
 
 
 def _balanced(rows: Loader, classes: int, world: World) -> Loader:
-    counts = defaults.class_counts(rows, classes, world, rows.sample_weight)
+    counts = class_counts(rows, classes, world, rows.sample_weight)
     weights = counts.sum() / (classes * counts[rows.labels])
     return replace(rows, sample_weight=weights * rows.row_weights)
 

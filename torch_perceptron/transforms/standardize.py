@@ -9,7 +9,7 @@ from torch import Tensor
 from ..data.schema import Schema
 from ..kernels import moments
 from ..kernels.jit import TOY_WORK, is_worth_compiling
-from ..training.defaults import THIN, WIDE
+from ..training.facts import THIN, WIDE
 from ..training.loader import Loader
 from ..utils.arrays import KERNEL_TYPES, as_rows, at_once, is_sparse
 from ..utils.errors import InputError
