@@ -43,18 +43,18 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
     eta0 : float, default None
         Learning rate. None: 1, or one that suits a sigmoid unit or random initial weights.
     batch_size : int, default None
-        Rows per update. None: 32; more for many classes, and 1 for photographs. Given as 1, it is
-        Rosenblatt's rule, to which no scaling or margin is added.
+        Rows per update. None: 32; more for many classes, 1 for photographs and word counts.
+        Given as 1, it is Rosenblatt's rule, to which no scaling or margin is added.
     average : bool, default True
         Keep the mean of the weights over all steps.
     standardize : bool, default None
         Scale the features inside; `coef_` still applies to the raw X. None: unless they are
-        `uint8` pixels. Of sparse rows, mostly zeros, only outsized columns are scaled.
+        `uint8` pixels or TF-IDF. Of sparse rows, mostly zeros, only outsized columns are scaled.
     margin : float, default None
         Also learn from rows that are right by no more than this. None: from the data, or 0 for
         unscaled `uint8`.
     multiclass : "ovo", "ovr" or "joint", default None
-        None: "ovo" for 4 to 30 classes on up to 2,048 features, and else "joint".
+        None: "ovo" for 4 to 30 classes on up to 2,048 features; else, or on few texts, "joint".
     penalty : "l1", "l2" or "elasticnet", default None
     alpha : float, default None
         The penalty's strength. None: from the data, or 0.0001 at batch size 1.
