@@ -15,6 +15,7 @@ from sklearn.svm import LinearSVC
 
 from tests.helpers import assert_equal
 from torch_perceptron import InputError, PerceptronClassifier, train
+from torch_perceptron.training.learner import Learner
 
 
 def counts(y, length=100, own=0.05, words=3000):
@@ -71,6 +72,35 @@ def test_counts_get_the_same_defaults_when_dense():
     x, y = counts(UNEVEN[:500]), (np.arange(500) % 20 == 0)
     model = PerceptronClassifier(standardize=False)
     assert_equal(model.fit(x, y).coef_, model.fit(x.toarray(), y).coef_)
+
+
+@pytest.mark.parametrize("form", ["one-hot", "tfidf"])
+def test_only_counts_are_learnt_for_longer(form):
+    x = counts(UNEVEN[:2000], words=800)
+    x = (x > 0) * 1.0 if form == "one-hot" else TfidfTransformer().fit_transform(x)
+    assert train((x, UNEVEN[:2000])).results["options"]["batch_size"] == 32
+
+
+@pytest.mark.parametrize("change", [{"batch_size": 32}, {"activation": "sigmoid"}])
+def test_the_margin_for_counts_does_not_outlive_their_rule(change):
+    y = np.arange(3000) % 2
+    x, model = counts(y), PerceptronClassifier(warm_start=True)
+    twin = copy.deepcopy(model.fit(x[:200], y[:200])).set_params(intercept_scaling=1, **change)
+    assert_equal(model.set_params(**change).fit(x, y).coef_, twin.fit(x, y).coef_)
+    assert model.score(x, y) > 0.85
+
+
+def test_a_long_call_that_is_cut_short_leaves_a_stream_as_it_was(monkeypatch):
+    x, y = normalize(counts(UNEVEN)), UNEVEN
+    model, expected = (PerceptronClassifier().partial_fit(x[:1000], y[:1000], [0, 1]) for _ in "ab")
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Learner, "finish_epochs", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        model.partial_fit(x, y)
+    assert_equal(model.coef_, expected.coef_)
 
 
 def chunks(classes, words=3000):

@@ -255,7 +255,7 @@ def test_idle_columns_do_not_drown_the_text(tmp_path):
     kinds = pd.DataFrame(random.choice(list("abcdef"), (3000, 5))).add_prefix("kind ")
     alone, beside = train(texts), train(frame := pd.concat([texts, numbers, kinds], axis=1))
     assert accuracy_of(beside) > accuracy_of(alone) - 0.02
-    assert accuracy_of(train(frame, standardize=False, batch_size=32)) < accuracy_of(alone) - 0.05
+    assert accuracy_of(train(frame, standardize=False)) < accuracy_of(alone) - 0.05
     beside.model.save(tmp_path / "model")
     assert_equal(load(tmp_path / "model").state_dict(), beside.model.state_dict())
 

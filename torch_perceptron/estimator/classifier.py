@@ -333,7 +333,7 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
         stream: bool = False,
     ) -> list[Epoch]:
         before = self._progress if resuming else None
-        fixed = before.fixed if before else {}
+        fixed = parameters.still_fixed(self, before.fixed) if before else {}
         seen = before.classes_seen if before and stream else 0
         settings = parameters.as_settings(self, fixed, stream)
         has_weights = resuming or any(given is not None for given in start)
@@ -402,7 +402,8 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
             earlier = before.class_map
             if class_map.paired != earlier.paired or class_map.units != earlier.units:
                 raise SettingError("multiclass", "cannot change while going on from an earlier fit")
-            if in_place and (unread := self._unread()):
+            # Cut short, a call would leave its updates uncounted. Few do the average no harm.
+            if in_place and len(trainer.rows) <= before.rows_seen and (unread := self._unread()):
                 learner.take_over(unread)
             trainer.load_state_dict(before.state)
             if self.stop_reason_ == "converged":  # its model is a longer average than the state's

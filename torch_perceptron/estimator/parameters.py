@@ -35,6 +35,14 @@ def learning_values(estimator: Any) -> dict[str, Any]:
     }
 
 
+def still_fixed(estimator: Any, kept: dict[str, Any]) -> dict[str, Any]:
+    """A margin that was chosen for single rows suits no other batch, and no sigmoid."""
+    is_alike = estimator.batch_size in (None, 1) and estimator.activation == "step"
+    if is_alike or kept.get("batch_size") != 1:
+        return kept
+    return {name: value for name, value in kept.items() if name not in ("margin", "bias_input")}
+
+
 def as_settings(estimator: Any, fixed: dict[str, Any], stream: bool) -> Settings:
     """`fixed` settings stand in for those that the estimator leaves open."""
     values = learning_values(estimator) | {"seed": estimator.random_state}

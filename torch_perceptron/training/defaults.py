@@ -11,7 +11,6 @@ import numpy as np
 from ..settings import RANDOM_INITS, Scheme, Settings
 from ..utils.errors import SettingError
 from .facts import (
-    GLANCED_ROWS,
     MOST_COLLINEAR_FEATURES,
     MOST_OVO_CLASSES,
     USUAL_ROWS,
@@ -35,7 +34,7 @@ LEAST_MARGIN, MOST_MARGIN, MOST_PAIR_MARGIN = 2.0, 16.0, 4.0
 SETTLING_ROWS, SETTLING_CLASS_ROWS = 1_000_000, 20_000  # shown in all, and of the rarest class
 LEAST_FALL = 0.01  # of the loss in an epoch, after those
 # Of the glanced rows' squared length, in one direction. Unrelated rows show 0.18.
-LOPSIDED, LOPSIDED_IF_CENTRED, LOPSIDED_IF_THIN = 0.8, 0.5, 0.23
+LOPSIDED, LOPSIDED_IF_CENTRED, LOPSIDED_IF_COUNTS = 0.8, 0.5, 0.4
 MOST_LOPSIDED_ROWS, MOST_LOPSIDED_WORK = 100_000, 2e10  # if dense
 LOPSIDED_ROWS = 300_000  # shown in all
 
@@ -127,9 +126,9 @@ def _is_lopsided(settings: Settings, facts: Facts) -> bool:
     work = facts.count * rows.features * facts.classes
     if not rows.sparse and (facts.count > MOST_LOPSIDED_ROWS or work > MOST_LOPSIDED_WORK):
         return False
+    if facts.thin:  # one-hot rows and TF-IDF would only be learnt by heart
+        return facts.counts_repeats and facts.largest_shares[0] > LOPSIDED_IF_COUNTS
     share, centred = facts.largest_shares
-    if facts.thin:
-        return share > LOPSIDED_IF_THIN and facts.count >= GLANCED_ROWS
     if facts.pixels or rows.of_bytes:
         return share > LOPSIDED or centred > LOPSIDED_IF_CENTRED
     # In a table, uneven classes are better served by stopping short of a perfect fit.
@@ -142,13 +141,10 @@ def _for_lopsided_rows(settings: Settings, facts: Facts, scheme: Scheme) -> Sett
     scheme = settings.multiclass or ("joint" if facts.classes > MOST_OVO_CLASSES else scheme)
     share, _ = facts.largest_shares
     update = (settings.lr or 1) * (1 - share) * facts.square_length * facts.row_weight  # without it
-    margin = (
-        _margin_for_weights(facts, scheme) * max(1 / 4, (LOPSIDED_IF_THIN / share) ** 2) * update
-    )
     return replace(
         settings,
         batch_size=1,
-        margin=_two_digits(max(0, margin)),
+        margin=_two_digits(max(0, update) * _margin_for_weights(facts, scheme) / 4),
         epochs=settings.epochs or _epochs(settings, facts, shown=LOPSIDED_ROWS),
         multiclass=scheme,
         bias_input=settings.bias_input

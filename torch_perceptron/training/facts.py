@@ -119,6 +119,13 @@ class Facts:
             return False
         return self.world.average(_filled(self._glance) / math.prod(self._glance.shape)) < THIN
 
+    @property
+    def counts_repeats(self) -> bool:
+        """Are the entries whole numbers, of which a fair part are not just 1?"""
+        values = self._glance.data if self.rows.sparse else self._glance.cpu().numpy()
+        sizes = np.abs(values[values != 0].astype(np.float64))
+        return self._on_all_ranks(not (sizes % 1).any() and 10 * (sizes > 1).sum() > len(sizes))
+
     @cached_property
     def largest_shares(self) -> tuple[float, float]:
         """Of the rows' squared length along one direction: as they are, and without their mean."""
