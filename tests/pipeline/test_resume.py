@@ -159,6 +159,19 @@ def test_a_run_of_version_5_keeps_its_batches_and_its_pairs(tmp_path, rows):
     assert_equal(*(run.model.state_dict() for run in runs))
 
 
+def test_a_killed_run_of_version_5_on_a_few_texts_keeps_its_pairs(tmp_path):
+    data = [f"w{n} w{n + 200} class{n % 5}" for n in range(200)], np.arange(200) % 5
+    assert train(data).model.class_map.scheme == "joint"
+    first = train(data, epochs=2, multiclass="ovo", logdir=tmp_path)
+    file = first.folder / checkpoint.FILE_NAME
+    with tensor_file.read(file, checkpoint.FORMAT, checkpoint.VERSION) as (about, tensors):
+        about["options"]["multiclass"] = None
+    tensor_file.write(file, checkpoint.FORMAT, 5, about, tensors)
+    (first.folder / "results.json").unlink()
+    runs = train(data, epochs=5, resume=first.folder), train(data, epochs=5, multiclass="ovo")
+    assert_equal(*(run.model.state_dict() for run in runs))
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
 def test_a_signal_before_the_first_epoch_frees_the_name(command, monkeypatch):
     monkeypatch.setattr(Recorder, "start", lambda *_: signal.raise_signal(signal.SIGTERM))

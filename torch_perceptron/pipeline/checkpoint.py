@@ -13,7 +13,7 @@ from ..data.loading import NAMES, is_stored
 from ..settings import IF_UNNAMED, Options
 from ..utils.arrays import is_sparse
 from ..utils.errors import SettingError
-from . import tensor_file
+from . import storage, tensor_file
 
 FILE_NAME = "checkpoint.safetensors"
 FORMAT, VERSION = "torch_perceptron checkpoint", 6
@@ -66,12 +66,13 @@ def load(run: Path) -> dict[str, Any]:
 
 
 def _defaults_used(run: Path) -> dict[str, Any]:
-    """Those that a release may choose otherwise, if the run lived to write its record."""
+    """Those that a release may choose otherwise. A killed run has no record, but has a model."""
     try:
         used = json.loads((run / "results.json").read_bytes())["options"]
         return {name: used[name] for name in ("batch_size", "margin", "init", "multiclass")}
     except (OSError, ValueError, LookupError):
-        return {}
+        has_model = (run / storage.FILE_NAME).is_file()
+        return {"multiclass": storage.load(run).class_map.scheme} if has_model else {}
 
 
 def keep_scaling(saved: dict[str, Any], dataset: Dataset) -> None:
