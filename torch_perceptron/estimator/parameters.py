@@ -68,7 +68,7 @@ def as_settings(estimator: Any, fixed: dict[str, Any], stream: bool) -> Settings
 
 
 def to_keep(settings: Settings, rows: Loader) -> dict[str, Any]:
-    """The filled-in settings that later calls go on with. The margin follows the rows seen."""
+    """The filled-in settings that later calls go on with. A batch's margin follows the rows."""
     kept = {name: getattr(settings, name) for name in ("lr", "batch_size", "multiclass")}
     if settings.batch_size == 1:
         return kept | {"bias_input": settings.bias_input, "margin": settings.margin}

@@ -140,7 +140,8 @@ def _for_lopsided_rows(settings: Settings, facts: Facts, scheme: Scheme) -> Sett
     """A batch would overshoot along their one direction, and learn the rest slowly."""
     scheme = settings.multiclass or ("joint" if facts.classes > MOST_OVO_CLASSES else scheme)
     share, _ = facts.largest_shares
-    update = (settings.lr or 1) * (1 - share) * facts.square_length * facts.row_weight  # without it
+    # What one update adds to a row's score, apart from that direction.
+    update = (settings.lr or 1) * (1 - share) * facts.square_length * facts.row_weight
     return replace(
         settings,
         batch_size=1,
@@ -158,11 +159,13 @@ def _scheme(settings: Settings, facts: Facts) -> Scheme:
     few = facts.classes <= MOST_OVO_CLASSES
     if facts.pixels:
         return "ovo" if few and not settings.association else "ovr"
-    # A pair of classes sees too few of the words in a small set of texts.
+    if facts.classes == 2:
+        return "ovo"
+    narrow = facts.rows.features <= MOST_OVO_FEATURES
     has_few_rows = facts.count < 4 * facts.rows.features and not facts.partial
-    narrow = facts.rows.features <= MOST_OVO_FEATURES and not (has_few_rows and facts.thin)
-    # Three classes have three pairs, whose weights would pass for the classes' own.
-    if facts.classes == 2 or (few and narrow and facts.classes > 3):
+    # Three classes have three pairs, whose weights would pass for the classes' own. And in a small
+    # set of texts, a pair sees too few of the words.
+    if few and narrow and facts.classes > 3 and not (has_few_rows and facts.thin):
         return "ovo"
     return "ovr" if settings.activation == "sigmoid" else "joint"
 
