@@ -18,6 +18,7 @@ from .schema import Schema
 
 HEAD_ROWS, HEAD_CELLS = 300, 50_000
 SEPARATORS = "\t;|, "  # of two that fit equally well, the earlier is the less likely to be chance
+QUOTED_NAMES = re.compile(r'("[^"\n]*" )+"[^"\n]*"\r?\n')
 UNSURE = "cannot tell if the first row is a header; say --header yes or no"
 TEXT_NAME = (
     "(text|sentence|phrase|review|comment|message|tweet|post|body|content|document|feedback"
@@ -61,6 +62,8 @@ def find_separator(text: str, request: Request) -> str:
     def fit(separator: str) -> tuple[float, float]:
         head = first_rows(text, separator, quoted=separator != "\t", most=60)
         head = [row[:-1] if separator == " " and row and not row[-1] else row for row in head]
+        if separator == " " and QUOTED_NAMES.match(text):
+            head = head[1:] or head  # R's header has no cell for the row names
         width, share = usual_width(head)
         cells = [cell for row in head[-3:] for cell in row[:50] if cell]
         numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in cells) / max(1, len(cells))
@@ -190,6 +193,8 @@ def _is_header(first: list[str], body: Head, source: str, request: Request) -> b
         for c, cells in enumerate(columns)
         if 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in cells[:20]) > len(cells[:20])
     ]
+    if numeric == [0] and not first[0] and len(set(columns[0])) == len(body):
+        numeric = []  # R and pandas give their row numbers no name
     if not body:  # a lone row: for a model it is data, and for training there is nothing to learn
         return not (schema and schema.kinds) and 2 * sum(map(_is_word, first)) > len(first)
     if numeric and 2 * sum(_is_word(first[c]) for c in numeric) >= len(numeric):

@@ -140,9 +140,14 @@ def _read_arff(path: Path) -> Cells:
     text = read_text(path).encode("ascii", "xmlcharrefreplace").decode()
     # It learns the quote mark from the first row, and takes " if that row has none.
     *head, rows = re.split(r"(?im)(^@data\b)", text, maxsplit=1)
-    text = "".join(head) + re.sub(r"(?m)(^|,)([ \t]*)'([^'\"\n]*)'", r'\1\2"\3"', rows)
+    # It keeps the quote marks of a name of one letter, and a stray space among a column's values.
+    declared = re.sub(r"(?im)^(@attribute\s+)'(\w)'", r"\1\2", "".join(head))
+    declared = re.sub(r"""\{[^'"\n]*\}""", lambda found: re.sub(", +", ",", found[0]), declared)
+    text = declared + re.sub(r"(?m)(^|,)([ \t]*)'([^'\"\n]*)'", r'\1\2"\3"', rows)
     try:
         records, about = arff.loadarff(io.StringIO(text, newline=None))
+    except NotImplementedError as error:
+        raise InputError(f"{path} has string attributes; save it as CSV") from error
     except (OSError, ValueError, RuntimeError, StopIteration, IndexError, csv.Error) as error:
         raise InputError(f"{path} is not an ARFF file that SciPy reads: {error}") from error
     if len(records) == 0:

@@ -19,7 +19,9 @@ NO_NAME = re.compile(r"(?i)|unnamed: ?\d+")
 SURE_IDENTIFIER = re.compile(
     r"(?i:|index|idx|unnamed: ?\d+|__index_level_\d+__|(.*[ ._-])?id)|.*[a-z]I[dD]"
 )
-MAYBE_IDENTIFIER = re.compile(r"(?i)#|row|.*(id|no\.?|nr\.?|number)")
+MAYBE_IDENTIFIER = re.compile(
+    r"(?i)#|row(names?)?|subject|participant|patient|id[ ._-].*|.*(id|no\.?|nr\.?|number)"
+)
 KEY_NAME = re.compile(r"(?i:(.*(?<!of)[ ._-])?(key|code|num|ref)|.*#)|.*[a-z](Key|Code|Num|Ref)")
 ENDS_BY_CHANCE = re.compile(r".*[a-z](id|no)|.*[A-Z](ID|NO)")  # as in paid and casino
 DATE_CELL = re.compile(r"\d+[-/.:]\w+[-/.:]\d.*")
@@ -28,9 +30,11 @@ DATE_NAME = re.compile(
     r"(?i:(.*(?<![ ._-]to)[ ._-])?(date|time|(date|time)(time|stamp)|at))|.*[a-z](Date|Time|At)"
 )
 DATE_DIGITS = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])([0-2]\d|3[01])(\.0)?")
+WHOLE = re.compile(r"-?\d+([.,]0*|([.,]\d+)?[eE]\+\d+)?")  # R writes 100000 as 1e+05
 WITH_UNIT = re.compile(r"[$€£¥] ?-?[\d.,]+|-?[\d.,]+ ?(\W|[^\W\d]{1,4})")
 WORD = re.compile(r"[\u0e00-\u0eff]{1,5}|[\u3040-\u9fff]{1,2}|[^\W\d]\S*")  # some have no spaces
 FEW_VALUES = 30  # a numeric column with more is not guessed to be the label
+SURE_REPEATS = 12  # expected equal pairs; none at all has a chance of 6 in a million
 FEW_STRAYS = 5  # different words, in a column that is still one of numbers
 
 
@@ -63,6 +67,12 @@ def role_of(cells: Cells, column: int) -> str:
         return UNITS
     unique = (distinct == filled != 2) or distinct > max(10, filled / 2)
     return UNIQUE if unique else "category"
+
+
+def has_codes(cells: Cells, column: int) -> bool:
+    """Do its values repeat as categories do? 21A and 4D only look like numbers with units."""
+    distinct, filled = _counts(cells, column)
+    return 10 * distinct <= filled
 
 
 def is_counter(cells: Cells, column: int) -> bool:
@@ -101,7 +111,9 @@ def _identifies(cells: Cells, column: int) -> bool:
     if not (sure or maybe) and len(pc.unique(first)) < 0.8 * len(first):
         return False
     if (values := _whole_numbers(cells, column)) is None:
-        return False
+        # R calls the copies of row 68 68.1 and 68.2.
+        unnamed = column == 0 and NO_NAME.fullmatch(name)
+        return bool(unnamed and len(pc.unique(cells.columns[column])) == cells.rows)
     steps, distinct = np.diff(values), len(pc.unique(cells.columns[column]))
     in_order = len(steps) >= 2 and max((steps >= 0).mean(), (steps <= 0).mean()) >= 0.95
     if sure or (maybe and in_order and distinct > 2):
@@ -109,10 +121,15 @@ def _identifies(cells: Cells, column: int) -> bool:
     count, unique = len(values), distinct == len(values)
     if count < 10 or distinct < 0.9 * count:
         return False
-    shuffled_counter = unique and np.ptp(values) + 1 == count
+    shuffled_counter = unique and (np.ptp(values) + 1 == count or _is_crowded(values))
     is_key = KEY_NAME.fullmatch(name) and values.max() < 10 * values.min()  # of like lengths
     named_so = is_key or (maybe and not ENDS_BY_CHANCE.fullmatch(name))
     return bool(in_order or shuffled_counter or (named_so and count >= (30 if unique else 200)))
+
+
+def _is_crowded(values: np.ndarray) -> bool:
+    """Would so many measurements, in so small a range, be sure to repeat?"""
+    return bool(len(values) ** 2 / 2 > SURE_REPEATS * np.ptp(values))
 
 
 def _holds_dates(cells: Cells, column: int) -> bool:
@@ -142,7 +159,8 @@ def is_sort_key(cells: Cells, column: int, labels: np.ndarray) -> bool:
         return False
     if (values := _whole_numbers(cells, column)) is None:
         return False
-    counts_rows = np.ptp(values) < 5 * len(values) and len(np.unique(values)) == len(values)
+    is_narrow = np.ptp(values) < 5 * len(values) or _is_crowded(values)
+    counts_rows = is_narrow and len(np.unique(values)) == len(values)
     like_timestamps = np.ptp(values) < 0.1 * np.abs(values).max()
     shares = np.unique(labels, return_counts=True)[1] / len(labels)
     changes, if_shuffled = np.count_nonzero(np.diff(labels)), len(labels) * (1 - shares @ shares)
@@ -151,9 +169,7 @@ def is_sort_key(cells: Cells, column: int, labels: np.ndarray) -> bool:
 
 
 def _whole_numbers(cells: Cells, column: int) -> np.ndarray | None:
-    if cells.has_words(column) or not all(
-        re.fullmatch(r"-?\d+([.,]0*)?", c) for c in cells.sample(column)
-    ):
+    if cells.has_words(column) or not all(map(WHOLE.fullmatch, cells.sample(column))):
         return None
     values = cells.parsed(column).astype(np.float64)
     values = values[np.isfinite(values)]
@@ -184,7 +200,10 @@ def guess_label(cells: Cells, roles: dict[int, str]) -> int:
     if len(found) == 1:
         return found[0]
     if found:
-        options = " or ".join(repr(cells.header.name(column)) for column in found[:6])
+        names = [repr(cells.header.name(column)) for column in found]
+        if len(names) > 6:  # the last column is as likely as the first
+            names = [*names[:4], names[-1], f"{len(names) - 5:,} more"]
+        options = " or ".join(names)
         raise InputError(f"{cells.source}: the label could be {options}; name it with --label")
     last = f" ({cells.header.name(real[-1])!r} looks continuous)" if real else ""
     raise InputError(f"{cells.source}: no column looks like a label{last}; name it with --label")

@@ -63,6 +63,7 @@ def _for_training(cells: Cells, request: Request, labels: Labels | None) -> Rows
         if c not in told and (form := quantities.as_feature(cells, c, role[c]))
     }
     role |= dict.fromkeys(forms, "number")
+    role |= {c: "category" for c in free if role[c] == roles.UNITS and roles.has_codes(cells, c)}
     for column in (c for c in free if role[c] == roles.IDENTIFIER):
         codes = labels.codes if labels else cells.distinct(cast(int, target))[0]
         role[column] = "number" if roles.is_sort_key(cells, column, codes) else roles.IDENTIFIER
