@@ -7,6 +7,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 import torch
+from PIL import Image
 
 from tests.helpers import dataset
 from torch_perceptron import PerceptronClassifier, train
@@ -61,3 +62,13 @@ def test_an_estimator_exports_labels_alone(cli, tmp_path, sample):
 
 def test_export_writes_only_onnx_files(cli, digit_model):
     assert cli("export", digit_model, digit_model / "model.safetensors").refused(".onnx")
+
+
+@pytest.mark.parametrize("gain, offset", [(16, 0), (4, 29_000)])
+def test_deep_images_go_in_as_their_files_hold_them(cli, tmp_path, sample, gain, offset):
+    x = sample[0][:60].reshape(-1, 28, 28)[:, 4:24, 4:24].astype(np.uint16) * gain + offset
+    pictures = [Image.fromarray(image) for image in x]
+    model = train((pictures, sample[1][:60] % 2)).model
+    rows = x.reshape(60, -1).astype(np.float32)
+    [probabilities] = exported(cli, model, tmp_path).run(["probabilities"], {"x": rows})
+    np.testing.assert_allclose(probabilities, model.predict_proba(pictures), atol=1e-4)
