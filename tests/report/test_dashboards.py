@@ -263,3 +263,14 @@ def test_a_picture_says_when_it_leaves_classes_out(monkeypatch, classes, notes):
     monkeypatch.setattr(drawing, "titled", lambda page, *words: given.extend(words) or page)
     run.figure("weights")
     assert given[2:] == notes
+
+
+def test_a_colour_models_picture_shows_each_class_in_its_colour():
+    y = np.arange(80) % 2
+    x = np.random.default_rng(0).integers(0, 60, (80, 8, 8, 3), np.uint8)
+    x[y == 0, ..., 0] += 190
+    x[y == 1, ..., 2] += 190
+    page = np.asarray(train((x, y), kind="images").figure("weights"), int)
+    redness = page[..., 0] - page[..., 2]
+    left, right = np.array_split(redness, 2, axis=1)
+    assert (left > 100).sum() == (right < -100).sum() == 112**2

@@ -26,8 +26,13 @@ def font(size: int = 14) -> ImageFont.FreeTypeFont:
 
 
 def colours(values: np.ndarray, limit: float | None = None) -> Image.Image:
-    """Blue below 0, white at 0 and red above, with full colour at ±limit."""
+    """Blue below 0, white at 0 and red above, with full colour at ±limit.
+
+    Values [height, width, 3] are shown in their own three colours, with grey at 0.
+    """
     scaled = values / (limit or np.abs(values).max() or 1.0)
+    if values.ndim == 3:
+        return Image.fromarray((128 + 127 * scaled).astype(np.uint8))
     stops = np.linspace(-1, 1, len(DIVERGING))
     channels = [np.interp(scaled, stops, channel) for channel in DIVERGING.T]
     return Image.fromarray(np.stack(channels, -1).astype(np.uint8))

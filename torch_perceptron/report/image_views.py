@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw
 from ..pipeline.experiment import Experiment
 from ..pipeline.results import Run
 from ..training.loader import Loader
+from ..training.order import sample
 from ..training.snapshot import Snapshot
 from ..transforms import Association
 from . import drawing as draw
@@ -28,7 +29,8 @@ class ImageViews(Views):
         assert self.schema.image_shape
         self.shape = self.schema.image_shape
         self.layer = next((t for t in experiment.transforms if isinstance(t, Association)), None)
-        if self.class_map.units > 1 or self.layer:  # a frame is a column of tiles
+        self.in_colour = len(self.shape) == 3 and not self.layer
+        if self.class_map.units > 1 or self.layer or self.in_colour:  # a frame is a column of tiles
             self.in_a_strip = 8
 
     def pictures(self, model: Snapshot, subject: str, when: str) -> dict[str, Image.Image]:
@@ -68,7 +70,8 @@ class ImageViews(Views):
         rows: draw.Grid = [[None, *heads]]
         for name in first:
             rows.append([draw.text(name, width, size=size), *(s[name] for s in sketches.values())])
-        return draw.titled(draw.grid(rows, 2), "The weights as they learn", self.legend)
+        notes = self.legend, *self.left_out(len(first))
+        return draw.titled(draw.grid(rows, 2), "The weights as they learn", *notes)
 
     def figures(self, run: Run) -> Figures:
         figures = super().figures(run)
@@ -82,6 +85,8 @@ class ImageViews(Views):
 
     @property
     def legend(self) -> str:
+        if self.in_colour:
+            return "Each shows the colours that count for it. Grey counts for nothing."
         return "Red is for the class, and blue against." if self.layer else super().legend
 
     @cached_property
@@ -94,25 +99,28 @@ class ImageViews(Views):
         return _class_means(self.experiment.trainer.rows).astype(np.uint8)
 
     def _maps(self, model: Snapshot) -> tuple[list[str], np.ndarray]:
-        """Titles, and maps [panels, height, width], summed over the colours."""
+        """Titles, and maps [panels, height, width], which may have three colours too."""
         names, weights = self.by_class(model)
+        is_pair = self.class_map.units == 1
+        if is_pair and (self.layer or self.in_colour):  # each of the two gets a map
+            names, weights = self.classes, weights * [[-1], [1]]
         if not self.layer:
-            return names, weights.reshape(len(names), *self.shape[:2], -1).sum(3)
+            return names, weights.reshape(len(names), *self.shape)
         # What each place adds to a class's score on its own images, beyond what it adds on any.
-        typical = self._typical
-        if self.class_map.units == 1:  # one's lack is the other's excess, so each shows its excess
-            names, weights, typical = self.classes, weights * [[-1], [1]], typical.clip(0)
+        # In a pair, one's lack is the other's excess, so each shows its excess.
+        typical = self._typical.clip(0) if is_pair else self._typical
         return names, self.layer.in_the_image(weights * typical)
 
     def _filters(self) -> Image.Image:
         assert self.layer
-        tiles = [draw.heatmap(f, 56) for f in self.layer.filters[:256].sum(1).cpu().numpy()]
+        filters = self.layer.filters[:256].movedim(1, -1).squeeze(-1).float().cpu().numpy()
+        tiles = [draw.heatmap(f, 56) for f in filters]
         page = draw.wrapped(tiles, math.isqrt(2 * len(tiles)))
         return draw.titled(page, "The association units' filters")
 
     def _triangle(self, run: Run) -> Image.Image:
         classes, pairs = self.classes, run.results["pairs"]
-        weights = run.model.snapshot().parameters["weight"].reshape(len(pairs), *self.shape[:2], -1)
+        weights = run.model.snapshot().parameters["weight"].reshape(len(pairs), *self.shape)
         hardest = min(range(len(pairs)), key=lambda unit: pairs[unit]["accuracy"])
         rows: draw.Grid = [[None] * len(classes) for _ in classes]
         for index, name in enumerate(classes):
@@ -120,15 +128,16 @@ class ImageViews(Views):
         for unit, (negative, positive) in enumerate(self.class_map.pairs):
             figure = f"{100 * pairs[unit]['accuracy']:.1f}".replace("100.0", "100")
             colour = GREEN if pairs[unit]["converged"] else draw.INK
-            both = draw.heatmap(weights[unit].sum(2), 84), draw.text(figure, 112, colour, 44)
+            both = draw.heatmap(weights[unit], 84), draw.text(figure, 112, colour, 44)
             rows[positive][negative], rows[negative][positive] = both
             for tile in both if unit == hardest else ():
                 ImageDraw.Draw(tile).rectangle((0, 0, tile.width - 1, tile.height - 1), None, 0, 5)
         names = " vs ".join(classes[index] for index in self.class_map.pairs[hardest])
+        meaning = "The colours shown are" if self.in_colour else "Red is"
         return draw.titled(
             draw.grid(rows, gap=2),
             f"Pairs and their accuracy. Hardest: {names}",
-            "Red is for the row's class. Green pairs converged.",
+            f"{meaning} for the row's class. Green pairs converged.",
         )
 
     def _mistakes(self, predicted: np.ndarray) -> Image.Image:
@@ -136,7 +145,7 @@ class ImageViews(Views):
         assert test is not None
         wrong, tiles = np.flatnonzero(predicted != test.labels), []
         size = draw.fitting([f"→ {name}" for name in self.classes], 84, 20)
-        for row in wrong[:MOST_MISTAKES]:
+        for row in wrong[sample(len(wrong), MOST_MISTAKES)]:  # the first may all be of one class
             image = Image.fromarray(
                 np.asarray(test.stored(slice(row, row + 1))).reshape(self.shape)
             )
@@ -145,7 +154,7 @@ class ImageViews(Views):
             captions = [draw.text(line, 84, size=size) for line in lines]
             tiles.append(draw.column([*captions, draw.enlarged(image, 84)], gap=0))
         page = draw.wrapped(tiles, 7) if tiles else draw.text("None", 336)
-        shown = f"the first {len(tiles)} of " if len(wrong) > len(tiles) else ""
+        shown = f"{len(tiles)} of " if len(wrong) > len(tiles) else ""
         return draw.titled(
             page, f"Misclassified test images: {shown}{len(wrong):,}", "true → predicted"
         )
