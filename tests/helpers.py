@@ -8,6 +8,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from torch_perceptron.data.dataset import Request
 from torch_perceptron.data.loading import load_dataset, read_path
+from torch_perceptron.pipeline import checkpoint, tensor_file
 from torch_perceptron.settings import DataOptions
 
 TRAIN_PY = Path(__file__).parents[1] / "train.py"
@@ -32,6 +33,14 @@ def accuracy_of(run):
 
 def assert_equal(first, second):
     torch.testing.assert_close(first, second, rtol=0, atol=0, check_device=False)
+
+
+def as_version(run, version, **options):
+    """Mark a run's checkpoint as an earlier release's, which stored these options."""
+    file = run.folder / checkpoint.FILE_NAME
+    with tensor_file.read(file, checkpoint.FORMAT, checkpoint.VERSION) as (about, tensors):
+        about["options"] |= options
+    tensor_file.write(file, checkpoint.FORMAT, version, about, tensors)
 
 
 def table(outcome):

@@ -29,7 +29,7 @@ def test_a_run_of_version_2_resumes_on_raw_pixels(sample, tmp_path):
     first = train(data, epochs=1, standardize=False, logdir=tmp_path)
     file = first.folder / checkpoint.FILE_NAME
     with tensor_file.read(file, checkpoint.FORMAT, checkpoint.VERSION) as (about, tensors):
-        del about["standardized"], about["options"]["standardize"]
+        del about["options"]["standardize"]
     tensor_file.write(file, checkpoint.FORMAT, 2, about, tensors)
     rest, whole = (
         train(data, epochs=3, resume=first.folder),

@@ -8,10 +8,10 @@ from scipy import sparse
 from sklearn.datasets import load_wine
 from sklearn.preprocessing import normalize
 
-from tests.helpers import assert_equal
+from tests.helpers import as_version, assert_equal
 from torch_perceptron import PerceptronClassifier, load, train
 from torch_perceptron.data import loading
-from torch_perceptron.pipeline import checkpoint, classifier, tensor_file
+from torch_perceptron.pipeline import classifier
 from torch_perceptron.transforms import ScaleDown
 
 
@@ -93,10 +93,7 @@ def test_a_run_resumes_on_the_scale_that_it_had(with_incomes, tmp_path, monkeypa
     with monkeypatch.context() as patch:  # a run of version 1
         patch.setattr(ScaleDown, "if_needed", lambda _: None)
         first = train(with_incomes, epochs=2, logdir=tmp_path, run_name="old")
-    file = first.folder / checkpoint.FILE_NAME
-    with tensor_file.read(file, checkpoint.FORMAT, checkpoint.VERSION) as (about, tensors):
-        del about["scales_sparse_rows"], about["standardized"]
-    tensor_file.write(file, checkpoint.FORMAT, 1, about, tensors)
+    as_version(first, 1)
     whole = train(with_incomes, epochs=4, standardize=False)
     assert_equal(resumed(first.folder), whole.model.state_dict())
 
@@ -118,10 +115,7 @@ def test_a_filled_table_resumes_from_version_2_uncentred(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(loading, "is_thin", sparse.issparse)
         first, whole = train(data, epochs=2, logdir=tmp_path), train(data, epochs=6)
-    file = first.folder / checkpoint.FILE_NAME
-    with tensor_file.read(file, checkpoint.FORMAT, checkpoint.VERSION) as (about, tensors):
-        del about["standardized"]
-    tensor_file.write(file, checkpoint.FORMAT, 2, about, tensors)
+    as_version(first, 2)
     second = train(data, resume=first.folder, epochs=4, logdir=tmp_path)
     third = train(data, resume=second.folder, epochs=6)
     assert_equal(third.model.state_dict(), whole.model.state_dict())

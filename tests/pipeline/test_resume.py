@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import dump_svmlight_file
 
-from tests.helpers import TRAIN_PY, assert_equal
+from tests.helpers import TRAIN_PY, as_version, assert_equal
 from torch_perceptron import InputError, load, train
 from torch_perceptron.pipeline import checkpoint, folder, tensor_file
 from torch_perceptron.report.board import Board
@@ -151,10 +151,7 @@ def test_a_run_of_version_5_keeps_its_batches_and_its_pairs(tmp_path, rows):
     used = train(data, standardize=False).results["options"]
     assert used["init"] == "lda" if rows == "collinear" else used["batch_size"] == 1
     first = train(data, epochs=2, logdir=tmp_path, **options)
-    file = first.folder / checkpoint.FILE_NAME
-    with tensor_file.read(file, checkpoint.FORMAT, checkpoint.VERSION) as (about, tensors):
-        about["options"]["batch_size"] = None
-    tensor_file.write(file, checkpoint.FORMAT, 5, about, tensors)
+    as_version(first, 5, batch_size=None)
     runs = train(data, epochs=5, resume=first.folder), train(data, epochs=5, **options)
     assert_equal(*(run.model.state_dict() for run in runs))
 
@@ -163,10 +160,7 @@ def test_a_killed_run_of_version_5_on_a_few_texts_keeps_its_pairs(tmp_path):
     data = [f"w{n} w{n + 200} class{n % 5}" for n in range(200)], np.arange(200) % 5
     assert train(data).model.class_map.scheme == "joint"
     first = train(data, epochs=2, multiclass="ovo", logdir=tmp_path)
-    file = first.folder / checkpoint.FILE_NAME
-    with tensor_file.read(file, checkpoint.FORMAT, checkpoint.VERSION) as (about, tensors):
-        about["options"]["multiclass"] = None
-    tensor_file.write(file, checkpoint.FORMAT, 5, about, tensors)
+    as_version(first, 5, multiclass=None)
     (first.folder / "results.json").unlink()
     runs = train(data, epochs=5, resume=first.folder), train(data, epochs=5, multiclass="ovo")
     assert_equal(*(run.model.state_dict() for run in runs))

@@ -57,7 +57,6 @@ class Dataset:
     train: Loader
     test: Loader | None
     standardize: bool = False
-    scales_sparse_rows: bool = True  # not in a run that began before that was done
     truth_table: bool = False  # the rows are every possible input, so they are the test rows too
     notes: list[str] = field(default_factory=list)
     in_memory: bool = False  # it has no name or path to be found by again

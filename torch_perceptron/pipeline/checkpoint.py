@@ -11,12 +11,12 @@ from torch import Tensor
 from ..data.dataset import Dataset
 from ..data.loading import NAMES, is_stored
 from ..settings import IF_UNNAMED, Options
-from ..utils.arrays import is_sparse
 from ..utils.errors import SettingError
 from . import storage, tensor_file
+from .classifier import Classifier
 
 FILE_NAME = "checkpoint.safetensors"
-FORMAT, VERSION = "torch_perceptron checkpoint", 6
+FORMAT, VERSION = "torch_perceptron checkpoint", 7
 # What may differ from the first run. Paths may, because the rows' checksum is compared.
 FREE = {"epochs", "loss_threshold", "dataset", "test"}
 NOT_INHERITED = {"logdir", "run_name", "trace", "resume", "device", "backend", "data_dir", "mirror"}
@@ -37,18 +37,21 @@ def save(folder: Path, options: Options, dataset: Dataset, state: dict[str, Any]
     about = {
         "options": inherited | {"dataset": None if dataset.in_memory else dataset.name},
         "checksum": dataset.checksum,
-        "standardized": dataset.standardize,
-        "scales_sparse_rows": dataset.scales_sparse_rows,
         "state": without_tensors(state, "state"),
     }
     tensor_file.write(folder / FILE_NAME, FORMAT, VERSION, about, tensors)
 
 
 def load(run: Path) -> dict[str, Any]:
-    """The run's `options`, its data's `checksum`, and the trainer's `state`."""
+    """The run's `options`, its data's `checksum`, the trainer's `state`, and the `model` beside it.
+
+    The model shows how the run read and scaled its data, which another release may do otherwise.
+    """
     file = (run.parent if run.is_file() else run) / FILE_NAME
     if not file.is_file():
         raise SettingError("resume", f"needs a run's folder with a checkpoint, and found no {file}")
+    has_model = (file.parent / storage.FILE_NAME).is_file()
+    model = storage.load(file.parent) if has_model else None
     with tensor_file.read(file, FORMAT, VERSION) as (about, tensors):
 
         def with_tensors(value: Any) -> Any:
@@ -61,25 +64,19 @@ def load(run: Path) -> dict[str, Any]:
         options = IF_UNNAMED | about["options"]
         if about["version"] < VERSION:  # its defaults were others
             options["bias_input"] = about["state"]["learner"].get("bias_input")
-            options |= _defaults_used(file.parent)
-        return about | {"options": options, "state": with_tensors(about["state"])}
+            options |= _defaults_used(file.parent, model)
+        return about | {"options": options, "state": with_tensors(about["state"]), "model": model}
 
 
-def _defaults_used(run: Path) -> dict[str, Any]:
+def _defaults_used(run: Path, model: Classifier | None) -> dict[str, Any]:
     """Those that a release may choose otherwise. A killed run has no record, but has a model."""
+    if model is None:
+        raise SettingError("resume", f"needs the {storage.FILE_NAME} of this earlier run in {run}")
     try:
         used = json.loads((run / "results.json").read_bytes())["options"]
         return {name: used[name] for name in ("batch_size", "margin", "init", "multiclass")}
     except (OSError, ValueError, LookupError):
-        has_model = (run / storage.FILE_NAME).is_file()
-        return {"multiclass": storage.load(run).class_map.scheme} if has_model else {}
-
-
-def keep_scaling(saved: dict[str, Any], dataset: Dataset) -> None:
-    """The weights suit the scale that the run began with, which earlier versions did not store."""
-    dense_table = not (is_sparse(dataset.train.x) or dataset.schema.image_shape)
-    dataset.standardize &= saved.get("standardized", dense_table)
-    dataset.scales_sparse_rows = saved.get("scales_sparse_rows", False)
+        return {"multiclass": model.class_map.scheme}
 
 
 def resumed_options(stored: dict[str, Any], given: dict[str, Any], has_data: bool) -> Options:

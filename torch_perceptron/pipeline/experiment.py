@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import torch
 
 from ..data.dataset import Dataset
@@ -16,36 +15,28 @@ from ..training.loader import Loader
 from ..training.order import TOY_ROWS, permutation
 from ..training.snapshot import Snapshot
 from ..training.trainer import Trainer
-from ..transforms import (
-    Association,
-    Chain,
-    Impute,
-    Join,
-    OneHot,
-    Radial,
-    ScaleDown,
-    Standardize,
-    Tfidf,
-)
-from ..transforms.standardize import Contrast, is_dense_tfidf, is_faint
 from ..utils import limits
-from ..utils.arrays import CPU, is_sparse
+from ..utils.arrays import CPU
 from ..utils.errors import InputError, SettingError
 from . import metrics, placement
 from .calibration import temperature
 from .classifier import Classifier
+from .front import Front
 
 TOY_WIDTH, TOY_EPOCHS = 16, 1000
 
 
 class Experiment:
-    def __init__(self, dataset: Dataset, options: Options, world: World = ALONE) -> None:
+    def __init__(
+        self,
+        dataset: Dataset,
+        options: Options,
+        world: World = ALONE,
+        earlier: Classifier | None = None,  # the model of the run that this one resumes
+    ) -> None:
         started, settings = time.perf_counter(), options.learning
         self.dataset, self.options, self.world = dataset, options, world
-        if dataset.schema.image_shape and dataset.standardize and not settings.association:
-            _standardize_only_if_faint(dataset)
-        elif dataset.standardize and not (dataset.schema.kinds or options.output.resume):
-            dataset.standardize = not is_dense_tfidf(dataset.train)
+        self.front = Front(dataset, options, earlier.transforms if earlier else None)
         is_auto = settings.device == "auto" and settings.backend != "triton"
         self._place(CPU if is_auto or not world.has_gpus else choose_device(settings.device))
         if is_auto and settings.backend != "numba" and world.has_gpus and torch.cuda.device_count():
@@ -77,7 +68,7 @@ class Experiment:
         self.is_toy = device == CPU and _is_toy(dataset, settings)
         if self.is_toy:
             settings = replace(settings, backend="torch")
-        self.device, self.transforms = device, _transforms_for(dataset, self.options, device)
+        self.device, self.transforms = device, self.front.transforms(device)
         self.trainer = Trainer(
             settings,
             self.world.share(dataset.train, settings.seed).to(device),
@@ -126,44 +117,6 @@ class Experiment:
         if world.rank == 0 and self.test:
             scored["test"] = metrics.evaluate(model, self.test)
         return scored
-
-
-def _standardize_only_if_faint(dataset: Dataset) -> None:
-    rows = dataset.train
-    some = rows.stored(slice(0, len(rows), 1 + len(rows) // 64))
-    dataset.standardize = is_faint(np.asarray(some))
-    if dataset.standardize:
-        dataset.notes.append("The images are faint, so their mean is taken off each.")
-
-
-def _transforms_for(dataset: Dataset, options: Options, device: torch.device) -> Chain:
-    schema, settings = dataset.schema, options.learning
-    if options.data.ngrams > 1 and not schema.names_of("text"):
-        raise SettingError("ngrams", f"applies only to text, and {dataset.name} has none")
-    if schema.image_shape and settings.association:
-        return Chain(Association(schema.image_shape, settings.filters))
-    if schema.image_shape:
-        return Chain(Contrast()) if dataset.standardize else Chain()
-    chain, numbers = Chain(), schema.names_of("number")
-    if numbers and schema.gaps:
-        chain.append(Impute())
-    may_scale = options.data.standardize and dataset.scales_sparse_rows
-    if numbers and dataset.standardize:
-        chain.append(Standardize())
-    elif may_scale and is_sparse(dataset.train.x) and (layer := ScaleDown.if_needed(dataset.train)):
-        chain.append(layer)
-        dataset.notes.append("Scaled down the columns whose values dwarf the others'.")
-    if schema.names_of("category"):
-        chain.append(OneHot())
-    if schema.names_of("text"):
-        chain.append(Tfidf(options.data.ngrams))
-    if schema.kinds:
-        linear = settings.model != "mlp" and not settings.association
-        dense = not linear or device != CPU
-        chain.append(Join(prefer_dense=dense, favour_text=linear and may_scale))
-    if settings.association:
-        chain.append(Radial(len(numbers)))
-    return chain
 
 
 def _is_toy(dataset: Dataset, settings: Settings) -> bool:

@@ -14,7 +14,7 @@ from ..training.distributed import ALONE
 from ..training.trainer import Epoch
 from ..utils.errors import InputError, SettingError
 from ..utils.signals import Interrupted, Signals
-from . import checkpoint, storage
+from . import checkpoint
 from .experiment import Experiment
 from .folder import RunFolder
 from .results import Run, record
@@ -67,14 +67,13 @@ def execute(
         if options.learning.device != "auto":
             choose_device(options.learning.device)  # fail before any download
         audience.progress("Reading the data")
-        schema = storage.schema_of(options.output.resume) if options.output.resume else None
+        earlier = saved["model"] if saved else None
+        schema = earlier.schema if earlier else None
         dataset = load_dataset(options.data, options.learning.seed, audience.progress, data, schema)
         if "filters" in given and not dataset.schema.image_shape:
             raise SettingError("filters", f"applies only to images, and {dataset.name} has none")
-        if saved:
-            checkpoint.keep_scaling(saved, dataset)
         audience.progress("Preparing the features and the kernel")
-        experiment = Experiment(dataset, options, world)
+        experiment = Experiment(dataset, options, world, earlier)
         if experiment.is_toy:  # on a busy machine, threads wait for each other at every step
             stack.enter_context(at_most_threads(1))
         if saved:

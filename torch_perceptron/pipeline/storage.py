@@ -66,12 +66,6 @@ def load(path: str | os.PathLike[str], device: str | torch.device = "cpu") -> Cl
     return model.to(choose_device(str(device)))
 
 
-def schema_of(run: Path) -> Schema | None:
-    """How a run read its data. Another release might choose other columns, or another scale."""
-    folder = run.parent if run.is_file() else run
-    return load(folder).schema if (folder / FILE_NAME).is_file() else None
-
-
 def _build(about: dict[str, Any], tensors: dict[str, Tensor]) -> Classifier:
     schema, is_mlp = Schema.from_json(about["layout"]), about["model"] == "mlp"
     names = about["front"] or []

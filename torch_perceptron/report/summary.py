@@ -18,14 +18,15 @@ STRONGEST = 5
 MOST_LISTED = 30  # classes in a printed table
 
 
-def describe_data(dataset: Dataset) -> str:
+def describe_data(experiment: Experiment) -> str:
+    dataset = experiment.dataset
     schema, rows = dataset.schema, plural(len(dataset.train), "row")
     if dataset.test and not dataset.tests_on_training_rows:
         rows = f"{len(dataset.train):,} training and {len(dataset.test):,} test rows"
     features = f"{'×'.join(map(str, schema.image_shape or ()))} pixels"
     if not schema.image_shape:
         nouns: dict[Kind, str] = {
-            "number": "standardised feature" if dataset.standardize else "feature",
+            "number": "standardised feature" if experiment.front.standardizes else "feature",
             "category": "category column",
             "text": "text column",
         }
@@ -76,11 +77,9 @@ def summary(run: Run, experiment: Experiment) -> str:
             "R = {radius:.4g}, and the margin found is γ = {margin:.4g}".format(**theorem)
         )
     if pairs := results.get("pairs"):
-        done = [
-            "{} vs {}".format(*map(short, pair["classes"])) for pair in pairs if pair["converged"]
-        ]
+        done = [" vs ".join(map(short, pair["classes"])) for pair in pairs if pair["converged"]]
         worst = min(pairs, key=lambda pair: pair["accuracy"])
-        which = f": {listing(done, 4)}" if done else ""
+        which = f": {listing(done, 4, longest=130)}" if done else ""
         lines.append(f"{len(done)} of {len(pairs)} pairs converged{which}")
         if worst["accuracy"] < 1:
             lines.append(

@@ -34,26 +34,25 @@ class TableViews(Views):
 
     def pictures(self, model: Snapshot, subject: str, when: str) -> dict[str, Image.Image]:
         if self.schema.names_of("text") and self.settings.model != "mlp":
-            title = f"{subject}, {when}: the strongest words"
+            kind = "features" if self.settings.association else "words"
+            title = f"{subject}, {when}: the strongest {kind}"
             notes = self.left_out(MOST_WORD_PANELS)
             return {"weights": draw.titled(self._words(model), title, *notes)}
         titles, weights = self._with_bias(model)
         shown, width = self._largest(weights), 340 if len(titles) == 1 else 150
         bars = (charts.bars(values[shown], width) for values in weights)
         panels = [draw.captioned(*pair) for pair in zip(bars, titles, strict=True)]
-        scaled = (
-            " (numbers standardised)"
-            if self.experiment.dataset.standardize and self.schema.names_of("number")
-            else ""
-        )
+        scaled = " (numbers standardised)" if self.experiment.front.standardizes else ""
         page = self._beside_names(shown, panels, 5)
-        notes = [self.legend, *self.left_out(len(titles))]
+        notes = [self.legend, *self.left_out(len(titles)), *_left_out(weights[0])]
         pictures = {"weights": draw.titled(page, f"{subject}{scaled}, {when}", *notes)}
         if self.has_boundary:
             page = self._plane.chart(
                 self._regions(model), [self._name(0), self._name(1)], self.classes
             )
-            pictures["boundary"] = draw.titled(page, f"{subject}, {when}")
+            notes = [f"The key has the first {len(self.classes)} classes."]
+            is_cut = len(self.classes) < self.class_map.classes
+            pictures["boundary"] = draw.titled(page, f"{subject}, {when}", *notes * is_cut)
         return pictures
 
     def sketch(self, model: Snapshot) -> Any:
@@ -70,7 +69,9 @@ class TableViews(Views):
         shown = self._largest(last[None])
         tiles = [draw.captioned(charts.bars(w[shown], 130), t) for t, (_, w) in sketches.items()]
         page = self._beside_names(shown, tiles, 6)
-        return draw.titled(page, f"The weights of {title} as they learn", self.legend)
+        return draw.titled(
+            page, f"The weights of {title} as they learn", self.legend, *_left_out(last)
+        )
 
     def figures(self, run: Run) -> Figures:
         figures = super().figures(run)
@@ -139,3 +140,8 @@ class TableViews(Views):
         """Each class's logit over the plane [classes, rows, columns]."""
         logits = model.logits(model.scores(self._grid)).numpy()
         return logits.T.reshape(-1, RESOLUTION, RESOLUTION)
+
+
+def _left_out(weights_and_bias: np.ndarray) -> list[str]:
+    features = len(weights_and_bias) - 1
+    return [f"The largest {MOST_BARS} of {features:,} weights."] if features > MOST_BARS else []

@@ -39,7 +39,7 @@ class Terminal(Watcher):
 
     def start(self, experiment: Experiment, folder: RunFolder | None, command: str) -> None:
         self.experiment, self.tracing = experiment, experiment.options.output.trace
-        self._say(summary.describe_data(experiment.dataset), *experiment.dataset.notes)
+        self._say(summary.describe_data(experiment), *experiment.dataset.notes)
         if folder:
             logdir = shlex.quote(str(folder.path.parent))
             self._say(

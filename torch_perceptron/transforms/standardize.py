@@ -20,18 +20,22 @@ JUDGED_ROWS = 1000  # show the scales of sparse columns
 OUTSIZED, LARGE = 8, 2  # times the length of a sparse row whose entries are all small ones
 FAINT = 16  # a shared background's square, over the variance; black ink on white has about 12
 ROUNDING, IN_FLOAT32 = 2**-46, 1.5 * 2**-23  # a deviation, over the mean, that is only noise
+FLAG_ROUNDING = 1e-6  # of the variance p(1 − p), which gives a flag away
 PIXEL_SPREAD = 64  # as in MNIST, which the defaults for pixels suit
 
 
 class Standardize(OnNumbers):
     """Zero mean and unit standard deviation for each feature, as measured on the training rows.
 
-    Uncentred, it only divides by the root mean square. Another `fit` adds to the rows seen so far.
+    A flag, which is 0 or 1, is scaled so that its rarer value lies 1 from the mean. Uncentred, it
+    only divides by the root mean square. Another `fit` adds to the rows seen so far.
     """
 
     name, stored = "standardize", ("mean", "std")
     mean: Tensor
     std: Tensor
+    frozen = False  # if so, `fit` leaves it as it is
+    flags: Any = False  # they stay so, lest a stream's first count of 2 magnify its column
 
     def __init__(self, *, centred: bool = True) -> None:
         super().__init__()
@@ -44,6 +48,8 @@ class Standardize(OnNumbers):
         return layer
 
     def fit(self, rows: Loader, seed: int) -> None:
+        if self.frozen:
+            return
         numbers, count = self.numbers_of(rows), len(rows)
         first = numbers.take(slice(1))[0]
         # Offsets are measured from a real row, so that their squares do not cancel.
@@ -72,6 +78,9 @@ class Standardize(OnNumbers):
         std, size = np.sqrt(variance), np.abs(mean)
         # Shares that sum to 1 differ only by rounding, which must not be blown up into a feature.
         std = np.where(std > noise * size, std, np.maximum(size * (std > 0), 1))
+        # By its small deviation, a rare flag would outweigh the rest of its row.
+        self.flags = self.flags | (np.abs(variance - mean * (1 - mean)) < FLAG_ROUNDING * variance)
+        std = np.maximum(std, self.flags * np.maximum(mean, 1 - mean).clip(max=1))
         self.mean, self.std, self.variance = map(torch.from_numpy, (mean, std, variance))
         self.rows_seen += count
 
@@ -118,6 +127,8 @@ class ScaleDown(Standardize):
     Only those are scaled. Unit deviation for all would make rare words count the most.
     """
 
+    frozen = True
+
     @classmethod
     def if_needed(cls, rows: Loader) -> "ScaleDown | None":
         x = rows.sample(JUDGED_ROWS).resident.x
@@ -134,9 +145,6 @@ class ScaleDown(Standardize):
         layer = cls(centred=False)
         layer.mean, layer.std = torch.from_numpy(np.zeros_like(std)), torch.from_numpy(std)
         return layer
-
-    def fit(self, rows: Loader, seed: int) -> None:
-        """Its scales are settled already."""
 
 
 def is_dense_tfidf(rows: Loader) -> bool:

@@ -32,9 +32,9 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def listing(items: Sequence[object], most: int = 12) -> str:
+def listing(items: Sequence[object], most: int = 12, longest: int = 60) -> str:
     rest = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(short(items[index]) for index in range(min(most, len(items)))) + rest
+    return ", ".join(short(items[index], longest) for index in range(min(most, len(items)))) + rest
 
 
 def short(value: object, most: int = 60) -> str:

@@ -1,0 +1,82 @@
+"""Which transforms stand between a data set and the units that learn."""
+
+from copy import deepcopy
+
+import numpy as np
+import torch
+
+from ..data.dataset import Dataset
+from ..settings import Options
+from ..transforms import (
+    Association,
+    Chain,
+    Impute,
+    Join,
+    OneHot,
+    Radial,
+    ScaleDown,
+    Standardize,
+    Tfidf,
+)
+from ..transforms.standardize import Contrast, is_dense_tfidf, is_faint
+from ..utils.arrays import CPU, is_sparse
+from ..utils.errors import SettingError
+
+
+class Front:
+    """A resumed run keeps the scales of its `earlier` transforms, since its weights suit those."""
+
+    def __init__(self, dataset: Dataset, options: Options, earlier: Chain | None) -> None:
+        self.schema, self.options = dataset.schema, options
+        if options.data.ngrams > 1 and not self.schema.names_of("text"):
+            raise SettingError("ngrams", f"applies only to text, and {dataset.name} has none")
+        if earlier is None:
+            self.scale, self.favours_text = _scale_for(dataset, options), options.data.standardize
+        else:
+            self.scale = next((t for t in earlier if isinstance(t, Standardize)), None)
+            self.favours_text = any(isinstance(t, Join) and t.factor != 1 for t in earlier)
+            if self.scale:
+                self.scale.frozen = True
+
+    @property
+    def standardizes(self) -> bool:
+        return bool(self.scale and self.scale.centred)
+
+    def transforms(self, device: torch.device) -> Chain:
+        """New ones, yet to be fitted."""
+        schema, settings = self.schema, self.options.learning
+        if schema.image_shape and settings.association:
+            return Chain(Association(schema.image_shape, settings.filters))
+        chain, numbers = Chain(), schema.names_of("number")
+        if numbers and schema.gaps:
+            chain.append(Impute())
+        if self.scale:
+            chain.append(deepcopy(self.scale))
+        if schema.names_of("category"):
+            chain.append(OneHot())
+        if schema.names_of("text"):
+            chain.append(Tfidf(self.options.data.ngrams))
+        if schema.kinds:
+            linear = settings.model != "mlp" and not settings.association
+            dense = not linear or device != CPU
+            chain.append(Join(prefer_dense=dense, favour_text=linear and self.favours_text))
+        if settings.association:
+            chain.append(Radial(len(numbers)))
+        return chain
+
+
+def _scale_for(dataset: Dataset, options: Options) -> Standardize | None:
+    rows, schema = dataset.train, dataset.schema
+    if schema.image_shape:
+        some = slice(0, len(rows), 1 + len(rows) // 64)
+        may_scale = dataset.standardize and not options.learning.association
+        if not (may_scale and is_faint(np.asarray(rows.stored(some)))):
+            return None
+        dataset.notes.append("The images are faint, so their mean is taken off each.")
+        return Contrast()
+    if dataset.standardize and schema.names_of("number"):
+        return Standardize() if schema.kinds or not is_dense_tfidf(rows) else None
+    if options.data.standardize and is_sparse(rows.x) and (layer := ScaleDown.if_needed(rows)):
+        dataset.notes.append("Scaled down the columns whose values dwarf the others'.")
+        return layer
+    return None
