@@ -19,6 +19,7 @@ HELD_ROWS, MOST_SCORES = 2000, 2_000_000  # plenty for one number
 FOLDS, MOST_EPOCHS = 4, 40
 SURE = 0.99  # answers that claim this much are checked on their own
 CAUTION = 1.0  # standard errors
+FARTHEST = 3  # times the median size of a row's logits
 FULL_WORK = 200_000  # rows × epochs: past this, a stand-in gets fewer epochs than the model had
 
 
@@ -62,6 +63,7 @@ def fit_temperature(logits: Tensor, labels: np.ndarray) -> float:
     As in Platt scaling, the targets stop just short of 1, so flawless rows do not prove certainty.
     The few rows leave it uncertain, so it errs on the side of doubt.
     """
+    logits = _with_outliers_drawn_in(logits)
     doubt, size = 2 / (len(labels) + 2), _size(logits)
     true = logits[np.arange(len(labels)), labels]
     target = ((1 - doubt) * true + doubt * logits.mean(1)).sum()
@@ -80,9 +82,20 @@ def fit_temperature(logits: Tensor, labels: np.ndarray) -> float:
     return float(f"{size * np.exp(high):.4g}")  # the later digits would differ between devices
 
 
+def _with_outliers_drawn_in(logits: Tensor) -> Tensor:
+    """One wild row that is wrong would else cast doubt on all the others."""
+    sizes = _sizes(logits)
+    farthest = FARTHEST * sizes[sizes > 0].median()  # NaN if there is none
+    return logits * torch.where(sizes > farthest, farthest / sizes, 1)[:, None]
+
+
 def _logits(model: Snapshot, rows: Loader) -> Tensor:
     return torch.cat([model.logits(model.scores(x)) for x, _ in rows.blocks(model.block_rows)])
 
 
 def _size(logits: Tensor) -> float:
-    return float((logits - logits.mean(1, keepdim=True)).abs().mean()) or 1.0
+    return float(_sizes(logits).mean()) or 1.0
+
+
+def _sizes(logits: Tensor) -> Tensor:
+    return (logits - logits.mean(1, keepdim=True)).abs().mean(1)
