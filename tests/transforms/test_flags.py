@@ -24,19 +24,21 @@ def fitted(*parts):
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32, np.uint8])
 @pytest.mark.parametrize("rows", [200, 300_000])
-def test_only_a_flag_has_its_rarer_value_at_1(dtype, rows):
+def test_each_of_many_flags_has_its_rarer_value_at_1(dtype, rows):
     at = np.arange(rows)
     columns = [at % 50 == 0, at % 50 != 3, at % 2, 2 * (at % 50 == 0), at % 3]
     x = np.column_stack(columns).astype(dtype)
     wanted = [0.98, 0.98, 0.5, 0.28, columns[-1].std()]
-    for layer in (fitted(x), fitted(*np.array_split(x, 7))):
-        np.testing.assert_allclose(layer.std, wanted)
+    many = np.tile(x, 4)
+    for layer in (fitted(many), fitted(*np.array_split(many, 7))):
+        np.testing.assert_allclose(layer.std, 4 * wanted)
+    np.testing.assert_allclose(fitted(x).std, x.std(0, float))
 
 
 def test_a_streams_first_count_of_2_does_not_magnify_its_column():
-    flags = (np.arange(1000) % 100 == 0)[:, None] * 1.0
-    assert fitted(flags, 2 * flags).std.item() == pytest.approx(0.985)
-    assert fitted(flags, 900 * flags).std.item() == pytest.approx(np.r_[flags, 900 * flags].std())
+    flags = (np.arange(1000) % 100 == 0)[:, None] * np.ones(10)
+    assert fitted(flags, 2 * flags).std[0] == pytest.approx(0.985)
+    assert fitted(flags, 900 * flags).std[0] == pytest.approx(np.r_[flags, 900 * flags].std())
 
 
 def test_rare_flags_do_not_drown_the_measurements():

@@ -20,6 +20,7 @@ JUDGED_ROWS = 1000  # show the scales of sparse columns
 OUTSIZED, LARGE = 8, 2  # times the length of a sparse row whose entries are all small ones
 FAINT = 16  # a shared background's square, over the variance; black ink on white has about 12
 ROUNDING, IN_FLOAT32 = 2**-46, 1.5 * 2**-23  # a deviation, over the mean, that is only noise
+MANY_FLAGS = 10
 FLAG_ROUNDING = 1e-6  # of the variance p(1 − p), which gives a flag away
 PIXEL_SPREAD = 64  # as in MNIST, which the defaults for pixels suit
 
@@ -27,8 +28,8 @@ PIXEL_SPREAD = 64  # as in MNIST, which the defaults for pixels suit
 class Standardize(OnNumbers):
     """Zero mean and unit standard deviation for each feature, as measured on the training rows.
 
-    A flag, which is 0 or 1, is scaled so that its rarer value lies 1 from the mean. Uncentred, it
-    only divides by the root mean square. Another `fit` adds to the rows seen so far.
+    Where many are flags, of 0 or 1, each of those has its rarer value at 1 from the mean.
+    Uncentred, it only divides by the root mean square. Another `fit` adds to the rows seen so far.
     """
 
     name, stored = "standardize", ("mean", "std")
@@ -78,9 +79,9 @@ class Standardize(OnNumbers):
         std, size = np.sqrt(variance), np.abs(mean)
         # Shares that sum to 1 differ only by rounding, which must not be blown up into a feature.
         std = np.where(std > noise * size, std, np.maximum(size * (std > 0), 1))
-        # By its small deviation, a rare flag would outweigh the rest of its row.
         self.flags = self.flags | (np.abs(variance - mean * (1 - mean)) < FLAG_ROUNDING * variance)
-        std = np.maximum(std, self.flags * np.maximum(mean, 1 - mean).clip(max=1))
+        if self.flags.sum() >= MANY_FLAGS:  # by their small deviations, rare ones would drown all
+            std = np.maximum(std, self.flags * np.maximum(mean, 1 - mean).clip(max=1))
         self.mean, self.std, self.variance = map(torch.from_numpy, (mean, std, variance))
         self.rows_seen += count
 
