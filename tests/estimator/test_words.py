@@ -40,6 +40,17 @@ def test_the_smaller_class_is_found_in_raw_counts():
     assert ours > theirs - 0.05
 
 
+def test_a_rare_class_is_found_in_word_marks():
+    y = (np.arange(8000) % 25 == 0).astype(int)
+    x = counts(y, length=40, own=0.07).sign()
+    ours, theirs = (
+        f1_score(y[3000:], model.fit(x[:3000], y[:3000]).predict(x[3000:]))
+        for model in (PerceptronClassifier(), LinearSVC())
+    )
+    assert ours > theirs - 0.03
+    assert PerceptronClassifier().fit(normalize(x), y).n_iter_ == 10
+
+
 def test_one_pass_finds_it_too():
     x, y = normalize(counts(UNEVEN, own=0.1)), UNEVEN
     models = PerceptronClassifier(), SGDClassifier(random_state=0)

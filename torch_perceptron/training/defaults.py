@@ -24,7 +24,8 @@ MOST_OVO_FEATURES = 2048
 LARGE_PROBE = 50_000  # rows, in many classes
 SIGMOID_RATE = 8.0
 LARGE_ENTRY = 4  # as a root mean square; standardised ones have 1
-RARE_CLASS = 0.1  # of the rows
+RARE_CLASS, UNEVEN_CLASS = 0.1, 0.3  # of the rows
+UNEVEN_EPOCHS = 40
 ASSOCIATION_EPOCHS = 30
 ASSOCIATION_MARGIN = 0.3  # margins are counted in what one update adds to a typical row's score
 RADIAL_MARGIN = 0.5
@@ -72,13 +73,14 @@ def fill(settings: Settings, facts: Facts) -> Settings:
     if updates:
         margin = _two_digits(updates * (lr / batch_size * (facts.square_length + bias_input**2)))
         margin *= _two_digits(facts.row_weight)
+    fewest_epochs = _epochs_for_uneven_words(settings, facts) if updates else 0
     alpha = settings.alpha
     if alpha is None and settings.penalty:
         pull = math.sqrt(facts.square_length) * facts.row_weight / facts.count  # of one row
         alpha = 1e-4 if batch_size == 1 else _two_digits(0.3 * pull)
     return replace(
         settings,
-        epochs=settings.epochs or _epochs(settings, facts, large),
+        epochs=settings.epochs or max(_epochs(settings, facts, large), fewest_epochs),
         batch_size=batch_size,
         lr=float(lr),
         margin=float(margin),
@@ -114,6 +116,13 @@ def _epochs(settings: Settings, facts: Facts, large: bool = False, shown: int = 
     if large and not settings.association:  # the average has settled by then
         return int(np.clip(round((300_000 + 200 * facts.classes) / facts.count), 3, 10))
     return max(usual_epochs(facts.count, shown), ASSOCIATION_EPOCHS if settings.association else 0)
+
+
+def _epochs_for_uneven_words(settings: Settings, facts: Facts) -> int:
+    """With no idf to favour them, the smaller class's words are slow to outweigh the bias."""
+    plain = facts.classes == 2 and not (settings.epochs or settings.association or settings.penalty)
+    is_slow = plain and facts.thin and facts.whole and facts.least_share < UNEVEN_CLASS
+    return min(UNEVEN_EPOCHS, SETTLING_ROWS // facts.count) if is_slow else 0
 
 
 def _is_lopsided(settings: Settings, facts: Facts) -> bool:

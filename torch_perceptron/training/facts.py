@@ -133,6 +133,10 @@ class Facts:
         return self.world.average(shares[0]), self.world.average(shares[1])
 
     @property
+    def whole(self) -> bool:
+        return self._on_all_ranks(not self._fractional)
+
+    @property
     def _fractional(self) -> bool:
         """Whole numbers start from zero, and so keep their exactness."""
         values = self._sample.data if self.rows.sparse else self._sample
