@@ -409,9 +409,9 @@ def test_a_forked_worker_answers(trained):
 def test_a_few_wild_rows_do_not_make_every_answer_a_toss_up():
     random = np.random.default_rng(0)
     x, unseen = random.normal(size=(2, 3000, 5))
-    y, truth = (rows[:, 0] + 0.3 * random.normal(size=3000) > 0 for rows in (x, unseen))
-    x[::200] *= 40
+    y, truth = (rows[:, 0] + 0.1 * random.normal(size=3000) > 0 for rows in (x, unseen))
+    x[::200] *= 100
     y[::400] ^= True
     probabilities = train((x, y), holdout=0).model.predict_proba(unseen)
     right = np.mean(probabilities.argmax(1) == truth)
-    assert right - 0.12 < probabilities.max(1).mean() < right
+    assert right - 0.05 < probabilities.max(1).mean() < right

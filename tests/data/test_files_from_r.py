@@ -47,13 +47,17 @@ def test_row_names_and_identifiers_are_no_features(tmp_path, name, values):
     [
         ("X", RANDOM.permutation(100 * ROWS)[:ROWS]),
         ("X", RANDOM.integers(5 * ROWS, size=ROWS)),
+        ("X", 500 + 10 * RANDOM.permutation(ROWS)),
+        ("rank", RANDOM.permutation(3 * ROWS)[:ROWS]),
+        ("", RANDOM.normal(size=ROWS)),
+        ("subject", np.arange(ROWS) // 40),
         ("ID", RANDOM.uniform(5, 9, ROWS)),
         ("id_verified", RANDOM.integers(2, size=ROWS)),
     ],
 )
 def test_measurements_that_look_like_them_are_kept(tmp_path, name, values):
     frame = pd.DataFrame({name: values, "size": SIZE, "class": SORTED})
-    assert read(tmp_path, frame, index=False).schema.columns == (name, "size")
+    assert read(tmp_path, frame, index=False).schema.columns == (name or "column 1", "size")
 
 
 def test_codes_that_repeat_are_categories(tmp_path):

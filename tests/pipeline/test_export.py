@@ -64,7 +64,7 @@ def test_export_writes_only_onnx_files(cli, digit_model):
     assert cli("export", digit_model, digit_model / "model.safetensors").refused(".onnx")
 
 
-@pytest.mark.parametrize("gain, offset", [(16, 0), (4, 29_000)])
+@pytest.mark.parametrize("gain, offset", [(16, 0), (4, 29_000), (np.float32(2 / 255), -1)])
 def test_deep_images_go_in_as_their_files_hold_them(cli, tmp_path, sample, gain, offset):
     x = sample[0][:60].reshape(-1, 28, 28)[:, 4:24, 4:24].astype(np.uint16) * gain + offset
     pictures = [Image.fromarray(image) for image in x]

@@ -11,7 +11,7 @@ from torch_perceptron.transforms import Standardize, standardize
 
 def beside_rare_flags(rows, seed=0):
     random = np.random.default_rng(seed)
-    x = np.c_[random.normal(size=(rows, 5)), random.random((rows, 200)) < 0.02]
+    x = np.c_[random.normal(size=(rows, 5)), random.random((rows, 150)) < 0.02]
     return x, x[:, :5].sum(1) > 0
 
 
@@ -35,7 +35,7 @@ def test_each_of_many_flags_has_its_rarer_value_at_1(dtype, rows):
     np.testing.assert_allclose(fitted(x).std, x.std(0, float))
 
 
-def test_a_streams_first_count_of_2_does_not_magnify_its_column():
+def test_a_later_count_of_2_does_not_magnify_its_column():
     flags = (np.arange(1000) % 100 == 0)[:, None] * np.ones(10)
     assert fitted(flags, 2 * flags).std[0] == pytest.approx(0.985)
     assert fitted(flags, 900 * flags).std[0] == pytest.approx(np.r_[flags, 900 * flags].std())
@@ -45,6 +45,20 @@ def test_rare_flags_do_not_drown_the_measurements():
     data, (x, y) = beside_rare_flags(400), beside_rare_flags(2000, seed=1)
     assert PerceptronClassifier().fit(*data).score(x, y) > 0.95
     assert np.mean(train(data).model.predict(x) == y) > 0.95
+
+
+def test_word_marks_are_magnified():
+    x = (np.random.default_rng(0).random((500, 300)) < 0.02) * 1.0
+    np.testing.assert_allclose(fitted(x).std, x.std(0))
+
+
+def test_a_stream_learns_rare_flags_beside_noise():
+    random, model = np.random.default_rng(0), PerceptronClassifier()
+    x = np.c_[random.random((4000, 12)) < 0.03, random.normal(size=(4000, 30))]
+    y = x[:, :8].any(1)
+    for rows in np.split(np.arange(3000), 30):
+        model.partial_fit(x[rows], y[rows], [False, True])
+    assert model.score(x[3000:], y[3000:]) > 0.98
 
 
 def test_a_run_of_version_6_resumes_with_its_flags_magnified(tmp_path, monkeypatch):

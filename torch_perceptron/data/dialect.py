@@ -193,7 +193,8 @@ def _is_header(first: list[str], body: Head, source: str, request: Request) -> b
         for c, cells in enumerate(columns)
         if 2 * sum(bool(NUMBER.fullmatch(cell)) for cell in cells[:20]) > len(cells[:20])
     ]
-    if numeric == [0] and not first[0] and len(set(columns[0])) == len(body):
+    had_none = request.again and schema and not schema.named
+    if numeric == [0] and not (first[0] or had_none) and len(set(columns[0])) == len(body):
         numeric = []  # R and pandas give their row numbers no name
     if not body:  # a lone row: for a model it is data, and for training there is nothing to learn
         return not (schema and schema.kinds) and 2 * sum(map(_is_word, first)) > len(first)

@@ -19,9 +19,9 @@ NO_NAME = re.compile(r"(?i)|unnamed: ?\d+")
 SURE_IDENTIFIER = re.compile(
     r"(?i:|index|idx|unnamed: ?\d+|__index_level_\d+__|(.*[ ._-])?id)|.*[a-z]I[dD]"
 )
-MAYBE_IDENTIFIER = re.compile(
-    r"(?i)#|row(names?)?|subject|participant|patient|id[ ._-].*|.*(id|no\.?|nr\.?|number)"
-)
+MAYBE_IDENTIFIER = re.compile(r"(?i)#|row|.*(id|no\.?|nr\.?|number)")
+IDENTIFIER_IF_MANY = re.compile(r"(?i)rownames?|subject|participant|patient|id[ ._-].*")
+R_INDEX = re.compile(r"X(\.\d)?|\.\.\.1")  # as R calls old row names, once it has read them
 KEY_NAME = re.compile(r"(?i:(.*(?<!of)[ ._-])?(key|code|num|ref)|.*#)|.*[a-z](Key|Code|Num|Ref)")
 ENDS_BY_CHANCE = re.compile(r".*[a-z](id|no)|.*[A-Z](ID|NO)")  # as in paid and casino
 DATE_CELL = re.compile(r"\d+[-/.:]\w+[-/.:]\d.*")
@@ -30,7 +30,7 @@ DATE_NAME = re.compile(
     r"(?i:(.*(?<![ ._-]to)[ ._-])?(date|time|(date|time)(time|stamp)|at))|.*[a-z](Date|Time|At)"
 )
 DATE_DIGITS = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])([0-2]\d|3[01])(\.0)?")
-WHOLE = re.compile(r"-?\d+([.,]0*|([.,]\d+)?[eE]\+\d+)?")  # R writes 100000 as 1e+05
+WHOLE = re.compile(r"-?\d+([.,]0*|([.,][1-9])?e\+\d\d)?")  # R writes 100000 as 1e+05
 WITH_UNIT = re.compile(r"[$€£¥] ?-?[\d.,]+|-?[\d.,]+ ?(\W|[^\W\d]{1,4})")
 WORD = re.compile(r"[\u0e00-\u0eff]{1,5}|[\u3040-\u9fff]{1,2}|[^\W\d]\S*")  # some have no spaces
 FEW_VALUES = 30  # a numeric column with more is not guessed to be the label
@@ -107,29 +107,39 @@ def _identifies(cells: Cells, column: int) -> bool:
     """In a file sorted by class, a number that follows the rows would give the class away."""
     name = cells.header.names[column] if cells.header.names else "?"
     sure, maybe = SURE_IDENTIFIER.fullmatch(name), MAYBE_IDENTIFIER.fullmatch(name)
+    if (if_many := IDENTIFIER_IF_MANY.fullmatch(name)) and _counts(cells, column)[0] > FEW_VALUES:
+        maybe = if_many  # a few subjects may be the classes
     first = cells.columns[column][:50]
     if not (sure or maybe) and len(pc.unique(first)) < 0.8 * len(first):
         return False
     if (values := _whole_numbers(cells, column)) is None:
-        # R calls the copies of row 68 68.1 and 68.2.
-        unnamed = column == 0 and NO_NAME.fullmatch(name)
-        return bool(unnamed and len(pc.unique(cells.columns[column])) == cells.rows)
+        return bool(column == 0 and NO_NAME.fullmatch(name) and _names_copies(cells))
     steps, distinct = np.diff(values), len(pc.unique(cells.columns[column]))
     in_order = len(steps) >= 2 and max((steps >= 0).mean(), (steps <= 0).mean()) >= 0.95
-    if sure or (maybe and in_order and distinct > 2):
+    if sure or _is_r_index(name, values) or (maybe and in_order and distinct > 2):
         return True
     count, unique = len(values), distinct == len(values)
     if count < 10 or distinct < 0.9 * count:
         return False
-    shuffled_counter = unique and (np.ptp(values) + 1 == count or _is_crowded(values))
+    shuffled_counter = unique and np.ptp(values) + 1 == count
     is_key = KEY_NAME.fullmatch(name) and values.max() < 10 * values.min()  # of like lengths
     named_so = is_key or (maybe and not ENDS_BY_CHANCE.fullmatch(name))
     return bool(in_order or shuffled_counter or (named_so and count >= (30 if unique else 200)))
 
 
-def _is_crowded(values: np.ndarray) -> bool:
-    """Would so many measurements, in so small a range, be sure to repeat?"""
-    return bool(len(values) ** 2 / 2 > SURE_REPEATS * np.ptp(values))
+def _names_copies(cells: Cells) -> bool:
+    """In the first column. R calls the copies of row 68 68.1 and 68.2."""
+    some = cells.sample(0)
+    in_form = all(re.fullmatch(r"[1-9]\d*(\.[1-9]\d*)?", cell) for cell in some)
+    has_originals = 4 * sum(map(str.isdecimal, some)) > len(some)
+    return in_form and has_originals and _counts(cells, 0)[0] == cells.rows
+
+
+def _is_r_index(name: str, values: np.ndarray) -> bool:
+    """Unlike a coordinate, it never repeats, however crowded; unlike a grid, it has steps of 1."""
+    if not R_INDEX.fullmatch(name) or len(values) ** 2 / 2 <= SURE_REPEATS * np.ptp(values):
+        return False
+    return bool(np.diff(np.sort(values)).min(initial=2) == 1)
 
 
 def _holds_dates(cells: Cells, column: int) -> bool:
@@ -154,13 +164,14 @@ def is_sort_key(cells: Cells, column: int, labels: np.ndarray) -> bool:
     Where the rows are sorted by class as well, the two cannot be told apart.
     """
     name = cells.header.names and cells.header.names[column]
-    patterns = (SURE_IDENTIFIER, MAYBE_IDENTIFIER, KEY_NAME, DATE_NAME)
+    patterns = (SURE_IDENTIFIER, MAYBE_IDENTIFIER, IDENTIFIER_IF_MANY, KEY_NAME, DATE_NAME)
     if not name or any(pattern.fullmatch(name) for pattern in patterns):
         return False
     if (values := _whole_numbers(cells, column)) is None:
         return False
-    is_narrow = np.ptp(values) < 5 * len(values) or _is_crowded(values)
-    counts_rows = is_narrow and len(np.unique(values)) == len(values)
+    if _is_r_index(name, values):
+        return False
+    counts_rows = np.ptp(values) < 5 * len(values) and len(np.unique(values)) == len(values)
     like_timestamps = np.ptp(values) < 0.1 * np.abs(values).max()
     shares = np.unique(labels, return_counts=True)[1] / len(labels)
     changes, if_shuffled = np.count_nonzero(np.diff(labels)), len(labels) * (1 - shares @ shares)

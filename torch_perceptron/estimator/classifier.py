@@ -339,7 +339,7 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
         has_weights = resuming or any(given is not None for given in start)
         if has_weights and settings.init in (None, "lda"):  # it would only be overwritten
             settings = replace(settings, init="zeros")
-        scaler = deepcopy(before.scaler) if before else new_scaler(self, rows)
+        scaler = deepcopy(before.scaler) if before else new_scaler(self, rows, stream=stream)
         if scaler and before:
             scaler.frozen, scaler.is_all = not stream and len(rows) <= before.rows_seen, not stream
         with at_most_threads(parameters.threads(self)):

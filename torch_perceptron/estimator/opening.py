@@ -36,7 +36,7 @@ class Opening:
         if not alike or _parameters(estimator) != self.parameters:
             return None, False
         some = self._before(rows.subset(sample(len(rows), _enough(rows))))
-        if same_scale(new_scaler(estimator, some), scaler):
+        if same_scale(new_scaler(estimator, some, stream=True), scaler):
             return some, False
         # A mapped file may be too large to join, and outweighs the first rows anyway.
         return rows if rows.streamed else self._before(rows), True

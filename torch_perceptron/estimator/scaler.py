@@ -75,12 +75,13 @@ def _several(columns: int) -> int:
     return min(columns, max(2, columns // 10))
 
 
-def new_scaler(estimator: Any, rows: Loader) -> Scaler | None:
+def new_scaler(estimator: Any, rows: Loader, *, stream: bool) -> Scaler | None:
     is_open = estimator.standardize in (None, "auto")
     if not may_scale(estimator) or (is_open and (_like_pixels(rows) or is_dense_tfidf(rows))):
         return None
-    centred = bool(estimator.fit_intercept)
-    layer = ScaleDown.if_needed(rows) if is_thin(rows.x) else Standardize(centred=centred)
+    # One pass has no time to learn a rare flag, unless it is magnified.
+    plain = Standardize(centred=bool(estimator.fit_intercept), finds_flags=not stream)
+    layer = ScaleDown.if_needed(rows) if is_thin(rows.x) else plain
     return Scaler(layer) if layer else None
 
 

@@ -61,25 +61,35 @@ def fit_temperature(logits: Tensor, labels: np.ndarray) -> float:
     """The temperature at which softmax(logits / temperature) best explains the labels.
 
     As in Platt scaling, the targets stop just short of 1, so flawless rows do not prove certainty.
-    The few rows leave it uncertain, so it errs on the side of doubt.
+    The few rows leave it uncertain, so it errs on the side of doubt. Outliers count in full only
+    if that is needed to keep the surest answers right.
     """
-    logits = _with_outliers_drawn_in(logits)
+    lenient = _bisect(_with_outliers_drawn_in(logits), labels)
+    holds = not _too_often_wrong((logits / lenient).softmax(1), labels)
+    return lenient if holds else _bisect(logits, labels)
+
+
+def _bisect(logits: Tensor, labels: np.ndarray) -> float:
     doubt, size = 2 / (len(labels) + 2), _size(logits)
     true = logits[np.arange(len(labels)), labels]
     target = ((1 - doubt) * true + doubt * logits.mean(1)).sum()
-    wrong = true < logits.amax(1)
     low, high = -8.0, 8.0  # log(temperature / size); the likelihood has one peak, so bisect
     for _ in range(12):
         middle = (low + high) / 2
         probabilities = (logits / (size * np.exp(middle))).softmax(1)
-        sure = probabilities.amax(1) >= SURE
-        too_often_wrong = (sure & wrong).sum() > 1 + 1.5 * (1 - SURE) * sure.sum()
+        too_often_wrong = _too_often_wrong(probabilities, labels)
         weighted = probabilities.mul_(logits)
         expected = weighted.sum(1)
         deviation = (weighted.mul_(logits).sum() - expected.square().sum()).clamp(min=0).sqrt()
         too_sure = too_often_wrong or expected.sum() + CAUTION * deviation > target
         low, high = (middle, high) if too_sure else (low, middle)
     return float(f"{size * np.exp(high):.4g}")  # the later digits would differ between devices
+
+
+def _too_often_wrong(probabilities: Tensor, labels: np.ndarray) -> bool:
+    claims = probabilities.amax(1)
+    sure, wrong = claims >= SURE, probabilities[np.arange(len(labels)), labels] < claims
+    return bool((sure & wrong).sum() > 1 + 1.5 * (1 - SURE) * sure.sum())
 
 
 def _with_outliers_drawn_in(logits: Tensor) -> Tensor:

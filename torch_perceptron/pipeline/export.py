@@ -21,7 +21,7 @@ class _Graph(nn.Module):
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
         black, white = self.model.schema.black, self.model.schema.white
-        if white not in (None, 1):  # the levels of files of more than 8 bits, as they were read
+        if white is not None and (black, white) != (0, 1):  # files of more than 8 bits
             x = ((x - black) * (255 / (white - black))).round().clamp(0, 255)
         label, *probabilities = self.model.classify(x)
         return label, *(part.float() for part in probabilities)

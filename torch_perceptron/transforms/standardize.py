@@ -36,10 +36,11 @@ class Standardize(OnNumbers):
     mean: Tensor
     std: Tensor
     frozen = False  # if so, `fit` leaves it as it is
-    flags: Any = False  # they stay so, lest a stream's first count of 2 magnify its column
+    flags: Any = False  # those columns, as the first `fit` found them
 
-    def __init__(self, *, centred: bool = True) -> None:
+    def __init__(self, *, centred: bool = True, finds_flags: bool = True) -> None:
         super().__init__()
+        self.finds_flags = finds_flags
         self.centred, self.rows_seen, self.variance = centred, 0, torch.zeros(())
 
     @classmethod
@@ -79,9 +80,9 @@ class Standardize(OnNumbers):
         std, size = np.sqrt(variance), np.abs(mean)
         # Shares that sum to 1 differ only by rounding, which must not be blown up into a feature.
         std = np.where(std > noise * size, std, np.maximum(size * (std > 0), 1))
-        self.flags = self.flags | (np.abs(variance - mean * (1 - mean)) < FLAG_ROUNDING * variance)
-        if self.flags.sum() >= MANY_FLAGS:  # by their small deviations, rare ones would drown all
-            std = np.maximum(std, self.flags * np.maximum(mean, 1 - mean).clip(max=1))
+        if not self.rows_seen and self.finds_flags:
+            self.flags = _many_flags(mean, variance)
+        std = np.maximum(std, self.flags * np.maximum(mean, 1 - mean).clip(max=1))
         self.mean, self.std, self.variance = map(torch.from_numpy, (mean, std, variance))
         self.rows_seen += count
 
@@ -105,6 +106,16 @@ class Standardize(OnNumbers):
         return ((x if rows is None else x[rows]) - self.mean).div_(self.std).float()
 
     on_rows = change  # a `Loader` lets it pick the rows too, which saves a pass
+
+
+def _many_flags(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    """Columns of 0 and 1, if by their small deviations they would drown the rest.
+
+    Marks of words are left out: most are so rare that they must be magnified to be learnt.
+    """
+    flags = np.abs(variance - mean * (1 - mean)) < FLAG_ROUNDING * variance
+    are_words = flags.sum() >= WIDE and mean[flags].mean() < THIN
+    return flags & (flags.sum() >= MANY_FLAGS and not are_words)
 
 
 class Contrast(Standardize):
