@@ -15,6 +15,7 @@ from PIL import Image
 
 from tests.helpers import accuracy_of, assert_equal, labels_of, read_file, table
 from torch_perceptron import InputError, fit, load, train
+from torch_perceptron.pipeline.calibration import fit_temperature
 from torch_perceptron.training import loader
 
 
@@ -406,12 +407,9 @@ def test_a_forked_worker_answers(trained):
     assert worker.exitcode == 0
 
 
-def test_a_few_wild_rows_do_not_make_every_answer_a_toss_up():
+def test_one_wild_row_does_not_make_every_answer_a_toss_up():
     random = np.random.default_rng(0)
-    x, unseen = random.normal(size=(2, 3000, 5))
-    y, truth = (rows[:, 0] + 0.1 * random.normal(size=3000) > 0 for rows in (x, unseen))
-    x[::200] *= 100
-    y[::400] ^= True
-    probabilities = train((x, y), holdout=0).model.predict_proba(unseen)
-    right = np.mean(probabilities.argmax(1) == truth)
-    assert right - 0.05 < probabilities.max(1).mean() < right
+    logits = 2 * random.normal(size=(2000, 3))
+    labels = (logits + random.gumbel(size=logits.shape)).argmax(1)  # the temperature is 1
+    logits[0], labels[0] = (5000, 0, 0), 1
+    assert 1 < fit_temperature(torch.from_numpy(logits), labels) < 1.2

@@ -1,6 +1,7 @@
 """Columns of 0 and 1, which standardising must not magnify."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from tests.helpers import as_version, assert_equal
@@ -47,9 +48,12 @@ def test_rare_flags_do_not_drown_the_measurements():
     assert np.mean(train(data).model.predict(x) == y) > 0.95
 
 
-def test_word_marks_are_magnified():
+def test_word_marks_are_magnified_unless_beside_categories():
     x = (np.random.default_rng(0).random((500, 300)) < 0.02) * 1.0
     np.testing.assert_allclose(fitted(x).std, x.std(0))
+    y = np.arange(500) % 2
+    frame = pd.DataFrame(x).add_prefix("has ").assign(kind=np.where(y, "a", "b"))
+    assert train((frame, y)).model.state_dict()["transforms.1.std"].min() > 0.9
 
 
 def test_a_stream_learns_rare_flags_beside_noise():

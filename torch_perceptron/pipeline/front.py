@@ -75,7 +75,9 @@ def _scale_for(dataset: Dataset, options: Options) -> Standardize | None:
         dataset.notes.append("The images are faint, so their mean is taken off each.")
         return Contrast()
     if dataset.standardize and schema.names_of("number"):
-        return Standardize() if schema.kinds or not is_dense_tfidf(rows) else None
+        if schema.kinds:  # magnified flags would drown its categories
+            return Standardize(may_be_words=False)
+        return None if is_dense_tfidf(rows) else Standardize()
     if options.data.standardize and is_sparse(rows.x) and (layer := ScaleDown.if_needed(rows)):
         dataset.notes.append("Scaled down the columns whose values dwarf the others'.")
         return layer

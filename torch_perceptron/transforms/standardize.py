@@ -38,9 +38,11 @@ class Standardize(OnNumbers):
     frozen = False  # if so, `fit` leaves it as it is
     flags: Any = False  # those columns, as the first `fit` found them
 
-    def __init__(self, *, centred: bool = True, finds_flags: bool = True) -> None:
+    def __init__(
+        self, *, centred: bool = True, finds_flags: bool = True, may_be_words: bool = True
+    ) -> None:
         super().__init__()
-        self.finds_flags = finds_flags
+        self.finds_flags, self.may_be_words = finds_flags, may_be_words
         self.centred, self.rows_seen, self.variance = centred, 0, torch.zeros(())
 
     @classmethod
@@ -81,7 +83,7 @@ class Standardize(OnNumbers):
         # Shares that sum to 1 differ only by rounding, which must not be blown up into a feature.
         std = np.where(std > noise * size, std, np.maximum(size * (std > 0), 1))
         if not self.rows_seen and self.finds_flags:
-            self.flags = _many_flags(mean, variance)
+            self.flags = _many_flags(mean, variance, self.may_be_words)
         std = np.maximum(std, self.flags * np.maximum(mean, 1 - mean).clip(max=1))
         self.mean, self.std, self.variance = map(torch.from_numpy, (mean, std, variance))
         self.rows_seen += count
@@ -108,13 +110,13 @@ class Standardize(OnNumbers):
     on_rows = change  # a `Loader` lets it pick the rows too, which saves a pass
 
 
-def _many_flags(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
+def _many_flags(mean: np.ndarray, variance: np.ndarray, may_be_words: bool) -> np.ndarray:
     """Columns of 0 and 1, if by their small deviations they would drown the rest.
 
     Marks of words are left out: most are so rare that they must be magnified to be learnt.
     """
     flags = np.abs(variance - mean * (1 - mean)) < FLAG_ROUNDING * variance
-    are_words = flags.sum() >= WIDE and mean[flags].mean() < THIN
+    are_words = may_be_words and flags.sum() >= WIDE and mean[flags].mean() < THIN
     return flags & (flags.sum() >= MANY_FLAGS and not are_words)
 
 
