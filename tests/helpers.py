@@ -27,6 +27,14 @@ def embeddings(rows=1500, features=64, classes=40):
     return x[:rows], y[:rows], x[rows:], y[rows:]
 
 
+def heavy_tailed(rows):
+    """Rows and labels. A row's length says nothing of how sure its label is."""
+    random = np.random.default_rng(0)
+    x = random.normal(size=(rows, 4))
+    y = x.sum(1) + 1.2 * random.normal(size=rows) > 0
+    return x * random.lognormal(size=(rows, 1)), y.astype(int)
+
+
 def accuracy_of(run):
     return run.results["test"]["accuracy"]
 

@@ -13,9 +13,8 @@ import pytest
 import torch
 from PIL import Image
 
-from tests.helpers import accuracy_of, assert_equal, labels_of, read_file, table
+from tests.helpers import accuracy_of, assert_equal, heavy_tailed, labels_of, read_file, table
 from torch_perceptron import InputError, fit, load, train
-from torch_perceptron.pipeline.calibration import fit_temperature
 from torch_perceptron.training import loader
 
 
@@ -407,9 +406,26 @@ def test_a_forked_worker_answers(trained):
     assert worker.exitcode == 0
 
 
-def test_one_wild_row_does_not_make_every_answer_a_toss_up():
-    random = np.random.default_rng(0)
-    logits = 2 * random.normal(size=(2000, 3))
-    labels = (logits + random.gumbel(size=logits.shape)).argmax(1)  # the temperature is 1
-    logits[0], labels[0] = (5000, 0, 0), 1
-    assert 1 < fit_temperature(torch.from_numpy(logits), labels) < 1.2
+def test_a_few_wild_rows_do_not_make_every_answer_a_toss_up(random):
+    x, unseen = random.normal(size=(2, 3000, 5))
+    y, truth = (rows[:, 0] + 0.3 * random.normal(size=3000) > 0 for rows in (x, unseen))
+    assert train((x, y), holdout=0).model.damping == 0
+    x[::200] *= 40
+    y[::400] ^= True
+    probabilities = train((x, y), holdout=0).model.predict_proba(unseen)
+    right = np.mean(probabilities.argmax(1) == truth)
+    assert right - 0.1 < probabilities.max(1).mean() < right
+
+
+def test_rows_that_are_merely_far_out_claim_no_certainty(tmp_path):
+    x, y = heavy_tailed(6000)
+    model, x, y = train((x[:3000], y[:3000]), holdout=0).model, x[3000:], y[3000:]
+    claims = model.predict_proba(x)
+    wrong = claims.argmax(1) != y
+    assert np.sum(wrong & (claims.max(1) >= 0.99)) <= 1
+    assert (np.diff(claims[model.decision_function(x).argsort(), 1]) > 0).all()
+    model.save(tmp_path)
+    other = train((x, y)).model
+    other.load_state_dict(model.state_dict())
+    for copy in (load(tmp_path), other):
+        np.testing.assert_array_equal(copy.predict_proba(x), claims)

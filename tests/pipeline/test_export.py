@@ -9,7 +9,7 @@ import pytest
 import torch
 from PIL import Image
 
-from tests.helpers import dataset
+from tests.helpers import dataset, heavy_tailed
 from torch_perceptron import PerceptronClassifier, train
 
 KINDS = [
@@ -50,6 +50,14 @@ def test_gaps_are_filled_inside_the_graph(cli, tmp_path):
     y, x[::7, 0] = x.sum(1) > 0, np.nan
     model = train((pd.DataFrame(x, columns=["a", "b"]), y)).model
     x[::5, 1] = np.nan
+    [probabilities] = exported(cli, model, tmp_path).run(["probabilities"], {"x": x})
+    np.testing.assert_allclose(probabilities, model.predict_proba(x), atol=1e-4)
+
+
+def test_damping_is_inside_the_graph(cli, tmp_path):
+    x, y = heavy_tailed(2000)
+    model, x = train((x, y)).model, x.astype(np.float32)
+    assert model.damping
     [probabilities] = exported(cli, model, tmp_path).run(["probabilities"], {"x": x})
     np.testing.assert_allclose(probabilities, model.predict_proba(x), atol=1e-4)
 

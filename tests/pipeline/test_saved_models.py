@@ -182,7 +182,7 @@ def test_a_state_dict_carries_the_temperature():
     x, y = rows.stored(), rows.labels
     source, target = (torch.nn.Sequential(train((x[::k], y[::k])).model) for k in (1, 3))
     state, own = source.state_dict(), target[0].temperature
-    target.load_state_dict({name: t for name, t in state.items() if name != "0.calibration"})
+    target.load_state_dict({name: t for name, t in state.items() if "calibration" not in name})
     assert target[0].temperature == own != source[0].temperature
     target.load_state_dict(state)
     np.testing.assert_array_equal(target[0].predict_proba(x), source[0].predict_proba(x))

@@ -19,18 +19,21 @@ HELD_ROWS, MOST_SCORES = 2000, 2_000_000  # plenty for one number
 FOLDS, MOST_EPOCHS = 4, 40
 SURE = 0.99  # answers that claim this much are checked on their own
 CAUTION = 1.0  # standard errors
-FARTHEST = 3  # times the median size of a row's logits
+FAR = 2  # times the median size of a row's logits
+EVIDENCE = 1.0  # in nats, over all the held rows
 FULL_WORK = 200_000  # rows × epochs: past this, a stand-in gets fewer epochs than the model had
 
 
-def temperature(trainer: Trainer, model: Snapshot, *, exhaustive: bool = False) -> float:
+def calibrate(
+    trainer: Trainer, model: Snapshot, *, exhaustive: bool = False
+) -> tuple[float, float]:
     """`exhaustive` training rows are every possible input, so there is nothing to hold out."""
     most = min(HELD_ROWS, max(100, MOST_SCORES // trainer.class_map.units))
     rows = trainer.train if exhaustive else trainer.validation
     if rows and (exhaustive or len(rows) >= 100):
         some = rows.sample(most)
-        return fit_temperature(_logits(model, some), some.labels)
-    return fit_temperature(*_cross_fitted(trainer, model, most))
+        return fit(_logits(model, some), some.labels)
+    return fit(*_cross_fitted(trainer, model, most))
 
 
 def _cross_fitted(trainer: Trainer, model: Snapshot, most: int) -> tuple[Tensor, np.ndarray]:
@@ -57,46 +60,62 @@ def _cross_fitted(trainer: Trainer, model: Snapshot, most: int) -> tuple[Tensor,
     return torch.cat(logits), np.concatenate(labels)
 
 
-def fit_temperature(logits: Tensor, labels: np.ndarray) -> float:
+def calibrated(logits: Tensor, temperature: float, damping: float) -> Tensor:
+    return (_damped(logits, damping) / temperature).softmax(1)
+
+
+def _damped(logits: Tensor, damping: float) -> Tensor:
+    """Past a size of 1 / damping, a row's logits grow slowly, which keeps the rows' ranks."""
+    if not damping:
+        return logits
+    excess = (_sizes(logits) * damping).clamp(min=1)[:, None]
+    return logits * ((1 + excess.log() / 10) / excess)
+
+
+def fit(logits: Tensor, labels: np.ndarray) -> tuple[float, float]:
+    """The temperature, and the damping if the labels are clearly likelier with it.
+
+    Under heavy tails, a row that is far out is no surer to be right than one that is fairly far.
+    """
+
+    def loss(choice: tuple[float, float]) -> float:
+        right = calibrated(logits, *choice)[np.arange(len(labels)), labels]
+        return float(-right.clamp(min=1e-15).log().sum()) + (EVIDENCE if choice[1] else 0)
+
+    plain, sizes = (_temperature(logits, labels), 0.0), _sizes(logits)
+    limit = FAR * float(sizes.median())
+    if not 0 < 2 * limit < sizes.max():  # no tail, so a second fit would not repay its time
+        return plain
+    damping = _rounded(1 / limit)
+    return min(plain, (_temperature(_damped(logits, damping), labels), damping), key=loss)
+
+
+def _temperature(logits: Tensor, labels: np.ndarray) -> float:
     """The temperature at which softmax(logits / temperature) best explains the labels.
 
     As in Platt scaling, the targets stop just short of 1, so flawless rows do not prove certainty.
-    The few rows leave it uncertain, so it errs on the side of doubt. Outliers count in full only
-    if that is needed to keep the surest answers right.
+    The few rows leave it uncertain, so it errs on the side of doubt.
     """
-    lenient = _bisect(_with_outliers_drawn_in(logits), labels)
-    holds = not _too_often_wrong((logits / lenient).softmax(1), labels)
-    return lenient if holds else _bisect(logits, labels)
-
-
-def _bisect(logits: Tensor, labels: np.ndarray) -> float:
     doubt, size = 2 / (len(labels) + 2), _size(logits)
     true = logits[np.arange(len(labels)), labels]
     target = ((1 - doubt) * true + doubt * logits.mean(1)).sum()
+    wrong = true < logits.amax(1)
     low, high = -8.0, 8.0  # log(temperature / size); the likelihood has one peak, so bisect
     for _ in range(12):
         middle = (low + high) / 2
         probabilities = (logits / (size * np.exp(middle))).softmax(1)
-        too_often_wrong = _too_often_wrong(probabilities, labels)
+        sure = probabilities.amax(1) >= SURE
+        too_often_wrong = (sure & wrong).sum() > 1 + 1.5 * (1 - SURE) * sure.sum()
         weighted = probabilities.mul_(logits)
         expected = weighted.sum(1)
         deviation = (weighted.mul_(logits).sum() - expected.square().sum()).clamp(min=0).sqrt()
         too_sure = too_often_wrong or expected.sum() + CAUTION * deviation > target
         low, high = (middle, high) if too_sure else (low, middle)
-    return float(f"{size * np.exp(high):.4g}")  # the later digits would differ between devices
+    return _rounded(size * np.exp(high))
 
 
-def _too_often_wrong(probabilities: Tensor, labels: np.ndarray) -> bool:
-    claims = probabilities.amax(1)
-    sure, wrong = claims >= SURE, probabilities[np.arange(len(labels)), labels] < claims
-    return bool((sure & wrong).sum() > 1 + 1.5 * (1 - SURE) * sure.sum())
-
-
-def _with_outliers_drawn_in(logits: Tensor) -> Tensor:
-    """One wild row that is wrong would else cast doubt on all the others."""
-    sizes = _sizes(logits)
-    farthest = FARTHEST * sizes[sizes > 0].median()  # NaN if there is none
-    return logits * torch.where(sizes > farthest, farthest / sizes, 1)[:, None]
+def _rounded(value: float) -> float:
+    return float(f"{value:.4g}")  # the later digits would differ between devices
 
 
 def _logits(model: Snapshot, rows: Loader) -> Tensor:

@@ -22,6 +22,7 @@ from ..training.snapshot import Snapshot, parameters_of
 from ..transforms import Chain, Join, Standardize
 from ..utils.arrays import Mapped, is_sparse, on_device, slices
 from ..utils.errors import InputError
+from .calibration import calibrated
 
 VALUES_AT_ONCE = 2**24
 FEWEST_TO_WARN = 5  # rows
@@ -39,7 +40,11 @@ class Classifier(nn.Module):
     head : Perceptron, or the MLP
     temperature : float or None
         Probabilities are softmax(logits / temperature). None if it was never calibrated.
+    damping : float
+        Unless it is 0, logits larger than 1 / damping are first drawn in.
     """
+
+    damping = 0.0
 
     def __init__(self, classes: list[Any], schema: Schema, transforms: Chain, head: Snapshot):
         super().__init__()
@@ -56,7 +61,7 @@ class Classifier(nn.Module):
         self._snapshot = replace(head, parameters={})
         self.temperature: float | None = None
         self.origin: dict[str, Any] = {}  # how to find the rows that it was tested on
-        self._store_temperature()
+        self._store_calibration()
 
     def forward(self, x: Tensor) -> Tensor:
         """Each unit's score [rows, units], for rows [rows, features] in the data's own units."""
@@ -81,7 +86,7 @@ class Classifier(nn.Module):
         label = self.class_map.decision(scores).argmax(1)
         if self.temperature is None:
             return (label,)
-        return label, (self.class_map.logits(scores) / self.temperature).softmax(1)
+        return label, calibrated(self.class_map.logits(scores), self.temperature, self.damping)
 
     @safe_after_fork
     def predict(self, x: Any) -> np.ndarray:
@@ -122,7 +127,7 @@ class Classifier(nn.Module):
                 "this model was never calibrated, so it has no probabilities; "
                 "`train` and the command line calibrate theirs"
             )
-        return (self._snapshot.logits(scores) / self.temperature).softmax(1).numpy()
+        return calibrated(self._snapshot.logits(scores), self.temperature, self.damping).numpy()
 
     def features(self, rows: Any) -> Any:
         """What the head takes, for rows that conform to the schema."""
@@ -139,20 +144,27 @@ class Classifier(nn.Module):
         return self.transforms.notes_on(rows, self.schema)
 
     def _save_to_state_dict(self, *arguments: Any) -> None:
-        self._store_temperature()
+        self._store_calibration()
         super()._save_to_state_dict(*arguments)
 
     def _load_from_state_dict(self, state: Any, prefix: str, *rest: Any) -> None:
-        state.setdefault(f"{prefix}calibration", self._store_temperature())  # older ones lack it
+        temperature, damping = self._store_calibration()  # older states lack one or both
+        has_temperature = f"{prefix}calibration" in state
+        state.setdefault(f"{prefix}calibration", temperature)
+        state.setdefault(
+            f"{prefix}calibration_damping", 0 * damping if has_temperature else damping
+        )
         super()._load_from_state_dict(state, prefix, *rest)
         self.temperature = float(self.get_buffer("calibration")) or None
+        self.damping = float(self.get_buffer("calibration_damping"))
 
-    def _store_temperature(self) -> Tensor:
-        """In a buffer, for `state_dict`. Tracing needs `temperature` to be a plain number."""
+    def _store_calibration(self) -> list[Tensor]:
+        """In buffers, for `state_dict`. Tracing needs the attributes to be plain numbers."""
         kind = torch.promote_types(next(self.head.parameters()).dtype, torch.float32)
-        stored = torch.tensor(self.temperature or 0, dtype=kind, device=self.device)
-        self.register_buffer("calibration", stored)
-        return stored
+        values = {"calibration": self.temperature or 0, "calibration_damping": self.damping}
+        for name, value in values.items():
+            self.register_buffer(name, torch.tensor(value, dtype=kind, device=self.device))
+        return [self.get_buffer(name) for name in values]
 
     def _blocks(self, x: Any, warn: bool = True) -> Iterator[Any]:
         rows = x if isinstance(x, Table | Mapped) else read_inputs(x, self._request).x

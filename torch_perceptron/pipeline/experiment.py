@@ -18,8 +18,7 @@ from ..training.trainer import Trainer
 from ..utils import limits
 from ..utils.arrays import CPU
 from ..utils.errors import InputError, SettingError
-from . import metrics, placement
-from .calibration import temperature
+from . import calibration, metrics, placement
 from .classifier import Classifier
 from .front import Front
 
@@ -107,8 +106,9 @@ class Experiment:
         return model
 
     def calibrate(self, model: Classifier, world: World) -> None:
-        found = temperature(self.trainer, model.snapshot(), exhaustive=self.dataset.truth_table)
-        model.temperature = world.average(found)
+        exhaustive = self.dataset.truth_table
+        found = calibration.calibrate(self.trainer, model.snapshot(), exhaustive=exhaustive)
+        model.temperature, model.damping = map(world.average, found)
 
     def evaluate(self, model: Classifier, world: World) -> dict[str, metrics.Evaluation]:
         """Every rank scores its share of the training rows, and the first scores the test rows."""

@@ -21,7 +21,7 @@ from . import tensor_file
 from .classifier import Classifier
 
 FILE_NAME = "model.safetensors"
-FORMAT, VERSION = "torch_perceptron", 6
+FORMAT, VERSION = "torch_perceptron", 7
 
 
 def save(model: Classifier, path: Path) -> None:
@@ -34,6 +34,7 @@ def save(model: Classifier, path: Path) -> None:
         "multiclass": model.class_map.scheme,
         "layout": asdict(model.schema),
         "temperature": model.temperature,
+        "damping": model.damping,
         "origin": model.origin,
     }
     kind = torch.float32 if is_mlp else torch.float64  # as it was trained
@@ -79,8 +80,12 @@ def _build(about: dict[str, Any], tensors: dict[str, Tensor]) -> Classifier:
     head = snapshot(parameters, class_map, schema.divisor, about["activation"])
     model = Classifier(about["classes"], schema, transforms, head)
     model.temperature, model.origin = about["temperature"], dict(about["origin"])
+    model.damping = about.get("damping", 0.0)  # new in version 7
 
-    finite = all(tensor.isfinite().all() for tensor in tensors.values())
+    finite = (
+        all(tensor.isfinite().all() for tensor in tensors.values())
+        and 0 <= model.damping < math.inf
+    )
     if not finite or not (model.temperature is None or 0 < model.temperature < math.inf):
         raise ValueError("it holds numbers that are not finite")
     *_, last = model.head.parameters()
