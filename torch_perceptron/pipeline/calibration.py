@@ -1,4 +1,4 @@
-"""How sure a model should be: one temperature for its softmax (Guo and others, 2017).
+"""How sure a model should be: a temperature for its softmax (Guo and others, 2017), and damping.
 
 A model is too sure of the rows that it has learnt. So the temperature is fitted on validation rows
 or, failing those, on the scores that stand-ins give to rows that they have not learnt.
