@@ -142,7 +142,7 @@ def _read_arff(path: Path) -> Cells:
     *head, rows = re.split(r"(?im)(^@data\b)", text, maxsplit=1)
     # It keeps the quote marks of a name of one letter, and a stray space among a column's values.
     declared = re.sub(r"(?im)^(@attribute\s+)'(\w)'", r"\1\2", "".join(head))
-    declared = re.sub(r"""\{[^'"\n]*\}""", lambda found: re.sub(", +", ",", found[0]), declared)
+    declared = re.sub(r"""\{[^{'"\n]*\}""", lambda found: re.sub(", +", ",", found[0]), declared)
     text = declared + re.sub(r"(?m)(^|,)([ \t]*)'([^'\"\n]*)'", r'\1\2"\3"', rows)
     try:
         records, about = arff.loadarff(io.StringIO(text, newline=None))

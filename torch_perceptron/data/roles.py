@@ -30,7 +30,7 @@ DATE_NAME = re.compile(
     r"(?i:(.*(?<![ ._-]to)[ ._-])?(date|time|(date|time)(time|stamp)|at))|.*[a-z](Date|Time|At)"
 )
 DATE_DIGITS = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])([0-2]\d|3[01])(\.0)?")
-WHOLE = re.compile(r"-?\d+([.,]0*|([.,][1-9])?e\+\d\d)?")  # R writes 100000 as 1e+05
+WHOLE = re.compile(r"-?\d+([.,]0*|([.,]\d\d?)?[eE]\+?\d\d?)?")  # R writes 100000 as 1e+05
 WITH_UNIT = re.compile(r"[$€£¥] ?-?[\d.,]+|-?[\d.,]+ ?(\W|[^\W\d]{1,4})")
 WORD = re.compile(r"[\u0e00-\u0eff]{1,5}|[\u3040-\u9fff]{1,2}|[^\W\d]\S*")  # some have no spaces
 FEW_VALUES = 30  # a numeric column with more is not guessed to be the label
