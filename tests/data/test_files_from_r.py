@@ -31,7 +31,7 @@ def test_a_header_over_row_numbers_and_words(tmp_path, options):
     "name, values",
     [
         ("", [*range(1, ROWS), 1.1]),
-        ("", ["1.00E+00", *range(2, ROWS + 1)]),
+        ("", [f"{k:E}" for k in range(ROWS)]),
         ("id", ["1e+05", *range(100_001, 100_000 + ROWS)]),
         ("X", RANDOM.permutation(5 * ROWS)[:ROWS]),
         ("subject", np.arange(ROWS) // 4),

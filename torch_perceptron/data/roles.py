@@ -30,7 +30,7 @@ DATE_NAME = re.compile(
     r"(?i:(.*(?<![ ._-]to)[ ._-])?(date|time|(date|time)(time|stamp)|at))|.*[a-z](Date|Time|At)"
 )
 DATE_DIGITS = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])([0-2]\d|3[01])(\.0)?")
-WHOLE = re.compile(r"-?\d+([.,]0*|([.,]\d\d?)?[eE]\+?\d\d?)?")  # R writes 100000 as 1e+05
+WHOLE, SCIENTIFIC = r"-?\d+([.,]0*)?", r"\d([.,]\d+)?[eE]\+?\d+"
 WITH_UNIT = re.compile(r"[$€£¥] ?-?[\d.,]+|-?[\d.,]+ ?(\W|[^\W\d]{1,4})")
 WORD = re.compile(r"[\u0e00-\u0eff]{1,5}|[\u3040-\u9fff]{1,2}|[^\W\d]\S*")  # some have no spaces
 FEW_VALUES = 30  # a numeric column with more is not guessed to be the label
@@ -180,7 +180,10 @@ def is_sort_key(cells: Cells, column: int, labels: np.ndarray) -> bool:
 
 
 def _whole_numbers(cells: Cells, column: int) -> np.ndarray | None:
-    if cells.has_words(column) or not all(map(WHOLE.fullmatch, cells.sample(column))):
+    # R writes the identifier 100000 as 1e+05. Under other names, that notation may be rounded.
+    named_so = cells.header.names and SURE_IDENTIFIER.fullmatch(cells.header.names[column])
+    form = re.compile(f"{WHOLE}|{SCIENTIFIC}" if named_so else WHOLE)
+    if cells.has_words(column) or not all(map(form.fullmatch, cells.sample(column))):
         return None
     values = cells.parsed(column).astype(np.float64)
     values = values[np.isfinite(values)]
