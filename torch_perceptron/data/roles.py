@@ -77,10 +77,13 @@ def has_codes(cells: Cells, column: int) -> bool:
 
 def is_counter(cells: Cells, column: int) -> bool:
     values = _whole_numbers(cells, column)
-    named_so = cells.header.names and SURE_IDENTIFIER.fullmatch(cells.header.names[column])
     return values is not None and bool(
-        named_so or (len(values) >= 10 and (np.diff(values) == 1).all())
+        _is_named_identifier(cells, column) or (len(values) >= 10 and (np.diff(values) == 1).all())
     )
+
+
+def _is_named_identifier(cells: Cells, column: int) -> bool:
+    return bool(cells.header.names and SURE_IDENTIFIER.fullmatch(cells.header.names[column]))
 
 
 def _mostly(pattern: re.Pattern[str], cells: list[str]) -> bool:
@@ -181,8 +184,7 @@ def is_sort_key(cells: Cells, column: int, labels: np.ndarray) -> bool:
 
 def _whole_numbers(cells: Cells, column: int) -> np.ndarray | None:
     # R writes the identifier 100000 as 1e+05. Under other names, that notation may be rounded.
-    named_so = cells.header.names and SURE_IDENTIFIER.fullmatch(cells.header.names[column])
-    form = re.compile(f"{WHOLE}|{SCIENTIFIC}" if named_so else WHOLE)
+    form = re.compile(f"{WHOLE}|{SCIENTIFIC}" if _is_named_identifier(cells, column) else WHOLE)
     if cells.has_words(column) or not all(map(form.fullmatch, cells.sample(column))):
         return None
     values = cells.parsed(column).astype(np.float64)

@@ -32,8 +32,8 @@ def calibrate(
     rows = trainer.train if exhaustive else trainer.validation
     if rows and (exhaustive or len(rows) >= 100):
         some = rows.sample(most)
-        return fit(_logits(model, some), some.labels)
-    return fit(*_cross_fitted(trainer, model, most))
+        return _fit(_logits(model, some), some.labels)
+    return _fit(*_cross_fitted(trainer, model, most))
 
 
 def _cross_fitted(trainer: Trainer, model: Snapshot, most: int) -> tuple[Tensor, np.ndarray]:
@@ -72,7 +72,7 @@ def _damped(logits: Tensor, damping: float) -> Tensor:
     return logits * ((1 + excess.log() / 10) / excess)
 
 
-def fit(logits: Tensor, labels: np.ndarray) -> tuple[float, float]:
+def _fit(logits: Tensor, labels: np.ndarray) -> tuple[float, float]:
     """The temperature, and the damping if the labels are clearly likelier with it.
 
     Under heavy tails, a row that is far out is no surer to be right than one that is fairly far.

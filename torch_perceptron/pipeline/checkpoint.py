@@ -42,16 +42,20 @@ def save(folder: Path, options: Options, dataset: Dataset, state: dict[str, Any]
     tensor_file.write(folder / FILE_NAME, FORMAT, VERSION, about, tensors)
 
 
-def load(run: Path) -> dict[str, Any]:
-    """The run's `options`, its data's `checksum`, the trainer's `state`, and the `model` beside it.
+def model_of(run: Path) -> Classifier | None:
+    """It shows how the run read and scaled its data, which another release may do otherwise."""
+    folder = run.parent if run.is_file() else run
+    return storage.load(folder) if (folder / storage.FILE_NAME).is_file() else None
 
-    The model shows how the run read and scaled its data, which another release may do otherwise.
+
+def load(run: Path, model: Classifier | None = None) -> dict[str, Any]:
+    """The run's `options`, its data's `checksum`, and the trainer's `state`.
+
+    An earlier release's run needs its `model`.
     """
     file = (run.parent if run.is_file() else run) / FILE_NAME
     if not file.is_file():
         raise SettingError("resume", f"needs a run's folder with a checkpoint, and found no {file}")
-    has_model = (file.parent / storage.FILE_NAME).is_file()
-    model = storage.load(file.parent) if has_model else None
     with tensor_file.read(file, FORMAT, VERSION) as (about, tensors):
 
         def with_tensors(value: Any) -> Any:
@@ -65,7 +69,7 @@ def load(run: Path) -> dict[str, Any]:
         if about["version"] < VERSION:  # its defaults were others
             options["bias_input"] = about["state"]["learner"].get("bias_input")
             options |= _defaults_used(file.parent, model)
-        return about | {"options": options, "state": with_tensors(about["state"]), "model": model}
+        return about | {"options": options, "state": with_tensors(about["state"])}
 
 
 def _defaults_used(run: Path, model: Classifier | None) -> dict[str, Any]:

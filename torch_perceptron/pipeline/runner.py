@@ -54,9 +54,10 @@ def execute(
     given: dict[str, Any], command: str, watchers: Sequence[Watcher], data: Any = None
 ) -> Run:
     """Train with the options that were `given`. `data` stands in for the `dataset` option."""
-    options, saved = Options.of(given), None
+    options, saved, earlier = Options.of(given), None, None
     if options.output.resume:
-        saved = checkpoint.load(options.output.resume)
+        earlier = checkpoint.model_of(options.output.resume)
+        saved = checkpoint.load(options.output.resume, earlier)
         options = checkpoint.resumed_options(saved["options"], given, has_data=data is not None)
     options.check_given(given)
 
@@ -67,7 +68,6 @@ def execute(
         if options.learning.device != "auto":
             choose_device(options.learning.device)  # fail before any download
         audience.progress("Reading the data")
-        earlier = saved["model"] if saved else None
         schema = earlier.schema if earlier else None
         dataset = load_dataset(options.data, options.learning.seed, audience.progress, data, schema)
         if "filters" in given and not dataset.schema.image_shape:

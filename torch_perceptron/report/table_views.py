@@ -50,9 +50,9 @@ class TableViews(Views):
             page = self._plane.chart(
                 self._regions(model), [self._name(0), self._name(1)], self.classes
             )
-            notes = [f"The key has the first {len(self.classes)} classes."]
             is_cut = len(self.classes) < self.class_map.classes
-            pictures["boundary"] = draw.titled(page, f"{subject}, {when}", *notes * is_cut)
+            notes = [f"The key has the first {len(self.classes)} classes."] if is_cut else []
+            pictures["boundary"] = draw.titled(page, f"{subject}, {when}", *notes)
         return pictures
 
     def sketch(self, model: Snapshot) -> Any:
