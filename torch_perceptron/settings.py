@@ -86,7 +86,7 @@ class DataOptions(Source):
     ngrams: int = 1
     """Learn from runs of up to this many words."""
     kind: Literal["images", "table"] | None = None
-    """What rows of numbers are. None: judged from the training file."""
+    """What rows are: pixels or listed images, or a table. None: judged from the file."""
     test: Path | None = None
     """A second file or folder to test on."""
     holdout: float | None = None

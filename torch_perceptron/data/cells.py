@@ -129,7 +129,8 @@ class Cells:
 
     def bad_cell(self, column: int, row: int, fault: str | None = None) -> InputError:
         cell = self.cell(column, row)
-        problem = f"{cell[:40]!r} {fault or 'is not a number'}" if cell else "a number is missing"
+        missing = "the cell is empty" if fault else "a number is missing"
+        problem = f"{cell[:40]!r} {fault or 'is not a number'}" if cell else missing
         if not fault and re.fullmatch(r"[-+\d]+[.,][\d.,]+", cell):
             problem = f"{cell!r} is ambiguous; use one decimal mark and no thousands separator"
         return InputError(

@@ -13,7 +13,7 @@ import numpy as np
 from ..utils.errors import InputError
 from .cells import MISSING, NUMBER
 from .dataset import Request
-from .header import LABEL_NAMES, name_key
+from .header import FILE_NAME, LABEL_NAMES, name_key
 from .schema import Schema
 
 HEAD_ROWS, HEAD_CELLS = 300, 50_000
@@ -181,6 +181,9 @@ def _is_header(first: list[str], body: Head, source: str, request: Request) -> b
     pairs = list(zip(first, columns, strict=True))
     if any(name_key(cell) in LABEL_NAMES and cell not in below for cell, below in pairs):
         return True
+    for cell, below in pairs:
+        if cell and below and all(map(FILE_NAME.fullmatch, below[:20])):
+            return not FILE_NAME.fullmatch(cell)
 
     if schema and schema.kinds == ("text",) and len(first) == 1:
         if re.fullmatch(f"({TEXT_NAME}[ _]?){{1,2}}", first[0], re.IGNORECASE):

@@ -106,7 +106,8 @@ def _labels(folder: Path, files: list[Path]) -> Labels:
             else ""
         )
         raise InputError(
-            f"{loose} has no label; put each image in a subfolder named for its class{hint}"
+            f"{loose} has no label; name a table that lists the images and their labels, "
+            f"or put each in a subfolder named for its class{hint}"
         )
     names = [file.relative_to(folder).parts[0] for file in files]
     whole_numbers = all(re.fullmatch(r"0|-?[1-9][0-9]{0,14}", name) for name in set(names))

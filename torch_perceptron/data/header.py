@@ -11,6 +11,12 @@ from ..utils.text import listing
 
 LABEL_NAMES = {"label", "labels", "class", "target"}
 LIKELY_LABEL_NAMES = {"y", "species", "variety", "diagnosis", "outcome", "result"}
+FILE_COLUMN = re.compile(
+    r"(?i)(.*[ ._-])?(id|image|img|file|photo|picture)([ ._-]?(id|name|code|path))?"
+)
+FILE_NAME = re.compile(
+    r"(?i).+\.(png|jpe?g|jfif|bmp|gif|tiff?|webp|p[bgp]m|dcm|npy|wav|mp[34]|flac|ogg|avi|txt)"
+)
 
 
 @dataclass

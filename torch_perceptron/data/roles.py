@@ -9,11 +9,12 @@ import pyarrow.compute as pc
 
 from ..utils.errors import InputError
 from .cells import MISSING, NUMBER, Cells
-from .header import LABEL_NAMES, LIKELY_LABEL_NAMES, name_key
+from .header import FILE_NAME, LABEL_NAMES, LIKELY_LABEL_NAMES, name_key
 
 FEATURES = ("number", "category", "text")
 IDENTIFIER, EMPTY, DATE, DATE_NUMBER = "identifier", "empty", "date", "date as a number"
 UNIQUE, UNITS, STRAY = "near-unique text", "numbers with units", "a few stray cells"
+FILES = "file names"
 
 NO_NAME = re.compile(r"(?i)|unnamed: ?\d+")
 SURE_IDENTIFIER = re.compile(
@@ -53,6 +54,8 @@ def role_of(cells: Cells, column: int) -> str:
     if NO_NAME.fullmatch(name) and 20 * _counts(cells, column)[1] < cells.rows:
         return STRAY
     some = cells.sample(column)
+    if _mostly(FILE_NAME, some) and seldom_repeats(cells, column):
+        return FILES  # cat.1.jpg would give the class away
     shifts = _mostly(TIME_OF_DAY, some) and len(set(some)) <= min(FEW_VALUES, len(some) / 3)
     if _mostly(DATE_CELL, some) and not shifts:
         return DATE
@@ -73,6 +76,11 @@ def has_codes(cells: Cells, column: int) -> bool:
     """Do its values repeat as categories do? 21A and 4D only look like numbers with units."""
     distinct, filled = _counts(cells, column)
     return 10 * distinct <= filled
+
+
+def seldom_repeats(cells: Cells, column: int) -> bool:
+    distinct, filled = _counts(cells, column)
+    return 2 * distinct > filled
 
 
 def is_counter(cells: Cells, column: int) -> bool:

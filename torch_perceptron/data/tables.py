@@ -4,6 +4,7 @@ import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -12,11 +13,11 @@ import pyarrow as pa
 from ..utils import limits
 from ..utils.errors import InputError, SettingError
 from ..utils.text import listing
-from . import quantities, roles
+from . import images, picture_lists, quantities, roles
 from .arrays import describe
 from .cells import NO_CATEGORY, Cells
 from .dataset import Request, Rows
-from .header import LABEL_NAMES, name_key
+from .header import FILE_COLUMN, LABEL_NAMES, name_key
 from .labels import Labels
 from .schema import Kind, Schema
 from .table import Table
@@ -72,7 +73,12 @@ def _for_training(cells: Cells, request: Request, labels: Labels | None) -> Rows
     else:
         chosen = [c for c in free if role[c] in roles.FEATURES]
     if not chosen:  # short texts, and nothing else
-        chosen = [c for c in free if role[c] == roles.UNIQUE][:1]
+        unique = (c for c in free if role[c] == roles.UNIQUE)
+        chosen = [c for c in unique if not FILE_COLUMN.fullmatch(header.name(c))][:1]
+    wants_images = not chosen or options.kind == "images"
+    if wants_images and (listed := picture_lists.read(cells, request, target)):
+        own = None if target is None else cells.labels(target)
+        return replace(listed, labels=own, notes=notes + listed.notes)
     why = {
         c: "excluded" if c in excluded else "not chosen" if role[c] in roles.FEATURES else role[c]
         for c in sorted(role.keys() - {target, *chosen})
@@ -82,11 +88,13 @@ def _for_training(cells: Cells, request: Request, labels: Labels | None) -> Rows
         rest = f"; --features can keep one of {left_out}" if why else ""
         raise InputError(f"{cells.source} has no column to learn from{rest}")
     notes += [f"Left out: {left_out}. --features chooses the columns."] if why else []
+    if any(role[c] == roles.FILES and images.is_image(Path(cells.sample(c)[0])) for c in why):
+        notes.append("--kind images learns from the images that it names instead.")
 
     names = tuple(map(header.name, chosen))
     header.match(names)  # refuses a name that stands twice
     instead = dict.fromkeys((roles.IDENTIFIER, roles.EMPTY, roles.DATE_NUMBER), "number")
-    instead[roles.UNIQUE] = "text"
+    instead |= dict.fromkeys((roles.UNIQUE, roles.FILES), "text")
     kinds = tuple(
         cast(Kind, role[c] if role[c] in roles.FEATURES else instead.get(role[c], "category"))
         for c in chosen
@@ -110,14 +118,14 @@ def _for_training(cells: Cells, request: Request, labels: Labels | None) -> Rows
     if schema.kinds and options.kind == "images":
         raise SettingError("kind", "images needs a table of numbers alone")
     if not schema.kinds and (like_pixels or options.kind):
-        images = describe(x, cells.source, options.kind)
-        if images.image_shape:
+        found = describe(x, cells.source, options.kind)
+        if found.image_shape:
             schema = replace(
                 schema,
                 gaps=False,
-                image_shape=images.image_shape,
-                centred=images.centred,
-                dim_rows=images.dim_rows,
+                image_shape=found.image_shape,
+                centred=found.centred,
+                dim_rows=found.dim_rows,
             )
             x = schema.conform(x, cells.source)
     return Rows(x, labels, schema, notes)
@@ -140,12 +148,14 @@ def _for_model(cells: Cells, schema: Schema, request: Request) -> Rows:
         # The model's texts had no name, so any lone column of sentences is theirs.
         chosen = [c for c in range(header.count) if roles.role_of(cells, c) == "text"]
         chosen = chosen if len(chosen) == 1 else []
-    if target is None and header.names:
-        own = header.match([schema.label] if schema.named and schema.label else [])
+    lists = schema.image_shape and header.count < schema.width  # too few columns to be pixels
+    if target is None and (header.names or (lists and schema.label)):
+        own = header.match([schema.label] if schema.label and (schema.named or lists) else [])
         usual = [c for c in range(header.count) if name_key(header.name(c)) in LABEL_NAMES]
         target = next((c for c in [*own, *usual] if c is not None and c not in chosen), None)
 
-    if len(set(chosen)) < schema.width:
+    listed = picture_lists.read(cells, request, target) if lists else None
+    if not listed and len(set(chosen)) < schema.width:
         numbered = header.names == list(map(str, range(header.count)))  # pandas' default is no name
         one_text = schema.kinds == ("text",) and (header.count == 1 or not header.names)
         renamed = not chosen and (schema.image_shape or one_text)
@@ -160,6 +170,8 @@ def _for_model(cells: Cells, schema: Schema, request: Request) -> Rows:
         )
     labels = cells.labels(target) if request.labelled and target is not None else None
     kept = {header.name(c): cells.text(c) for c in map(header.find, request.keep)}
+    if listed:
+        return replace(listed, labels=labels, kept=kept)
     x = _values(cells, chosen, schema)
     return Rows(
         schema.conform(x, cells.source) if schema.image_shape else x, labels, schema, kept=kept

@@ -1,0 +1,85 @@
+"""Images whose labels are in a table, as competitions and labelling tools hand them out."""
+
+import pandas as pd
+import pytest
+from PIL import Image
+
+from tests.helpers import accuracy_of, assert_equal, table
+from torch_perceptron import InputError, load, train
+
+NAMES = ["zero", "one", "two"]
+
+
+@pytest.fixture
+def labels(sample, tmp_path):
+    """Of photos/train/0.png and so on. photos/test has other images of the same names."""
+    x, y = (part[sample[1] < 3][:180] for part in sample[:2])
+    for at, row in enumerate(x):
+        file = tmp_path / "photos" / ("train" if at < 150 else "test") / f"{at % 150}.png"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(row.reshape(28, 28)).save(file)
+    return [NAMES[digit] for digit in y]
+
+
+def listed(file, labels, cell="{}", header="id,kind\n"):
+    file.write_text(header + "".join(f"{cell.format(at)},{y}\n" for at, y in enumerate(labels)))
+    return file
+
+
+@pytest.mark.parametrize(
+    ("cell", "header"),
+    [
+        ("{}", "id,kind\n"),
+        ("{}", "ImageId,label\n"),
+        ("{}.png", "name,kind\n"),
+        ("{}.png", ""),
+        ("./photos/train/{}.png", "path,kind\n"),
+        ("train\\{}.png", "path,kind\n"),
+        ("/another/machine/photos/train/{}.png", "path,kind\n"),
+    ],
+)
+def test_a_list_gives_the_model_of_its_images(tmp_path, labels, cell, header):
+    files = [tmp_path / "photos" / "train" / f"{at}.png" for at in range(150)]
+    expected = train((files, labels[:150]))
+    run = train(listed(tmp_path / "train.csv", labels[:150], cell, header))
+    assert_equal(run.model.state_dict(), expected.model.state_dict())
+    assert accuracy_of(run) > 0.8
+
+
+@pytest.mark.parametrize(("cell", "header"), [("{}", "id,kind\n"), ("{}.png", "")])
+def test_lists_are_tested_on_evaluated_and_predicted(tmp_path, labels, cli, cell, header):
+    training = listed(tmp_path / "train.csv", labels[:150], cell, header)
+    test = listed(tmp_path / "test.csv", labels[150:], cell, header)
+    run = train(training, test=test, logdir=tmp_path / "runs")
+    for data in ([], ["--dataset", test]):
+        assert f"{accuracy_of(run):.2%}" in cli("evaluate", run.folder, *data).out
+    answers = table(cli("predict", run.folder, test, "--keep", "1"))
+    files = [tmp_path / "photos" / "test" / f"{at}.png" for at in range(30)]
+    assert [row["input"] for row in answers] == list(map(str, files))
+    assert [row["prediction"] for row in answers] == list(load(run.folder).predict(files))
+    assert answers[7]["id" if header else "column 1"] == cell.format(7)
+
+
+def test_other_columns_are_learnt_unless_images_are_asked_for(tmp_path, labels):
+    file = tmp_path / "train.csv"
+    names = [f"{at}.png" for at in range(150)]
+    pd.DataFrame({"file": names, "size": [1.5, 2.5] * 75, "label": labels[:150]}).to_csv(file)
+    assert train(file).model.schema.columns == ("size",)
+    assert train(file, kind="images").model.schema.image_shape == (28, 28)
+
+
+def test_a_lost_or_doubtful_image_is_named(tmp_path, labels):
+    with pytest.raises(InputError, match=r"row 2, column 'id': '0' could be .*test.* or .*train"):
+        train(listed(tmp_path / "labels.csv", labels[:150]))
+    (tmp_path / "photos" / "train" / "77.png").unlink()
+    with pytest.raises(InputError, match="row 79, column 'id': '77' names no image in"):
+        train(listed(tmp_path / "train.csv", labels[:150]))
+
+
+@pytest.mark.parametrize("name", ["{}.{}.jpg", "a clip of the {} number {}.wav", "{}_{}x"])
+def test_file_names_do_not_give_the_class_away(tmp_path, name):
+    rows = [(name.format(y, at), y) for at, y in enumerate(["cat", "dog"] * 50)]
+    pd.DataFrame(rows, columns=["filename", "label"]).to_csv(tmp_path / "list.csv", index=False)
+    with pytest.raises(InputError, match=r"names no image|no column to learn from"):
+        train(tmp_path / "list.csv")
+    assert accuracy_of(train(tmp_path / "list.csv", features=["filename"])) >= 0.5
