@@ -10,11 +10,13 @@ import pyarrow.compute as pc
 
 from ..utils.errors import InputError
 from .header import Header
-from .labels import NO_LABEL, Labels
+from .labels import NO_VALUE, NULLS, Labels
 
 SAMPLED = 400  # cells, from all over a column: enough to see its kind
-NO_CATEGORY = NO_LABEL | {"."}
-MISSING = NO_CATEGORY | {"none", "-", "--", "–", "—", "\\n", "(null)", "[null]"}  # among numbers
+NO_CATEGORY = NO_VALUE | {"."}
+MISSING = NO_CATEGORY | NULLS | {"none", "-", "--", "–", "—", "(null)", "[null]"}  # among numbers
+MISSING |= {f".{letter}" for letter in "abcdefghijklmnopqrstuvwxyz"}  # Stata's kinds of gap
+BOUND = "^([<>]=?|[≤≥]) ?"  # a laboratory's <0.5 counts as 0.5
 NUMBER = re.compile(
     r"[-+−]?(\d+([.,\s']\d{3})*([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|true|false", re.IGNORECASE
 )
@@ -190,7 +192,9 @@ class Cells:
         """
         text = pc.utf8_lower(pc.utf8_trim_whitespace(cells.cast(pa.string())))
         missing = pc.is_in(text.fill_null(""), pa.array(sorted(MISSING)))
-        swaps = {"−": "-", r"^\+": "", "^true$": "1", "^false$": "0"}
+        swaps = {BOUND: "", "−": "-", r"^\+": "", "^true$": "1", "^false$": "0"}
+        if pc.all(pc.or_(missing, pc.is_in(text, pa.array(["t", "f"])))).as_py():
+            swaps |= {"t": "1", "f": "0"}
         # One number with both marks, or one mark twice, shows which of them parts the thousands.
         mark, other = (",", r"\.") if decimal_comma else (r"\.", ",")
         proof = rf"^[-−]?\d{{1,3}}{other}\d{{3}}({other}\d{{3}}|{mark}\d)"

@@ -1,91 +1,48 @@
-"""From any kind of table to its cells. Each format is one library call."""
+"""From any kind of table file to its cells. Each format is one library call."""
 
 import csv
 import io
+import json
 import re
 import warnings
 import zipfile
-from collections.abc import Sequence
 from dataclasses import replace
 from html import unescape
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ..utils import limits
 from ..utils.errors import InputError
 from . import delimited
 from .cells import Cells
 from .dataset import Request
-from .header import Header
+from .frames import read_dicts, typed_cells
 from .unpacking import read_text
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+JSON = {".json", ".jsonl", ".ndjson"}
+NOT_READ = ".pt .pkl .h5 .mat .dta .sav .sas7bdat .rds .rdata .db .sqlite .arrow .feather .zst"
 
 
 def read_file(path: Path, request: Request) -> Cells:
-    suffix = path.suffix.lower()
-    if suffix in (".json", ".jsonl", ".pt", ".pkl", ".h5", ".mat"):
+    suffix, suffixes = path.suffix.lower(), {part.lower() for part in path.suffixes[-2:]}
+    if suffix in NOT_READ.split():
         raise InputError(f"{path}: {suffix} files are not read; save it as CSV, Parquet or .npz")
     if suffix in (".heic", ".heif", ".avif"):
         raise InputError(f"{path}: {suffix} pictures are not read; save it as PNG or JPEG")
-    if {".tar", ".tgz", ".7z", ".rar"} & {part.lower() for part in path.suffixes[-2:]}:
+    if {".tar", ".tgz", ".7z", ".rar"} & suffixes:
         raise InputError(f"{path} is an archive; unpack it, and name its folder or one file")
     if suffix in (".parquet", ".pq"):
         return _read_parquet(path)
     if suffix in WORKBOOKS:
         return _read_workbook(path, request)
-    if ".arff" in (part.lower() for part in path.suffixes[-2:]):
+    if ".arff" in suffixes:
         return _read_arff(path)
+    if JSON & suffixes and suffix not in (".csv", ".tsv"):
+        return _read_json(path)
     return delimited.parse(read_text(path), str(path), request)
-
-
-def read_frame(frame: Any) -> Cells:
-    """A pandas or Polars data frame, or an Arrow table."""
-    frame = frame.collect() if hasattr(type(frame), "collect") else frame
-    is_arrow = isinstance(frame, pa.Table)
-    names = [str(name) for name in (frame.column_names if is_arrow else frame.columns)]
-    if len(frame) == 0 or len(set(names)) < len(names):
-        raise InputError("the data frame has no rows, or two columns of one name")
-    columns = frame.columns if is_arrow else (_as_arrow(frame[name]) for name in frame.columns)
-    return _typed_cells("the data frame", names, list(columns))
-
-
-def read_records(rows: Any) -> Cells:
-    """One row of mixed cells, or a list or array of them, with no names."""
-    grid = np.atleast_2d(np.asarray(rows, object))
-    if grid.ndim != 2 or grid.size == 0:
-        raise InputError(f"the input must be rows of cells, not of shape {grid.shape}")
-    cells = _typed_cells("the input", [""] * grid.shape[1], [_as_arrow(c) for c in grid.T])
-    cells.header.names = None
-    return cells
-
-
-def read_dicts(rows: Sequence[dict[Any, Any]]) -> Cells:
-    """Rows of named cells. A name that some of them lack is a gap there."""
-    names = list(dict.fromkeys(name for row in rows for name in row))
-    if not names:
-        raise InputError("the input has no cells")
-    columns = [_as_arrow([row.get(name) for row in rows]) for name in names]
-    return _typed_cells("the input", list(map(str, names)), columns)
-
-
-def _as_arrow(values: Any) -> pa.ChunkedArray:
-    dtype = getattr(values, "dtype", None)
-    if hasattr(getattr(dtype, "categories", None), "left"):  # pandas.cut
-        values = values.cat.rename_categories(str)
-    if hasattr(dtype, "fill_value"):  # a sparse column of pandas, which Arrow does not read
-        values = values.sparse.to_dense()
-    try:
-        array = (
-            values.to_arrow() if hasattr(values, "to_arrow") else pa.array(values, from_pandas=True)
-        )
-    except (pa.ArrowException, OverflowError, UnicodeError):  # mixed types, or half a character
-        array = pa.array([str(value).encode(errors="replace").decode() for value in values])
-    return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
 
 
 def _read_parquet(path: Path) -> Cells:
@@ -101,7 +58,35 @@ def _read_parquet(path: Path) -> Cells:
         raise InputError(f"{path} is not a readable Parquet file: {error}") from error
     if table.num_rows == 0:
         raise InputError(f"{path} has no rows")
-    return _typed_cells(str(path), table.column_names, table.columns)
+    return typed_cells(str(path), table.column_names, table.columns)
+
+
+def _read_json(path: Path) -> Cells:
+    """An object for each row: in a list, or one on each line."""
+    import pyarrow.json
+
+    text = read_text(path).strip()
+    try:
+        if text.startswith("["):
+            rows = json.loads(text)
+            if not all(isinstance(row, dict) for row in rows):
+                raise ValueError("its list holds other values")
+            return read_dicts(rows, str(path))
+        table = pyarrow.json.read_json(
+            pa.BufferReader(delimited.in_arrows_memory(text.encode())),
+            pyarrow.json.ReadOptions(block_size=2**24),
+        )
+        if (
+            len(table) == 1
+            and path.suffix == ".json"
+            and all(map(pa.types.is_nested, table.schema.types))
+        ):
+            raise ValueError("it is one object, of whole columns")
+    except InputError:
+        raise
+    except (pa.ArrowException, ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not JSON with an object for each row: {error}") from error
+    return typed_cells(str(path), table.column_names, table.columns)
 
 
 def _read_workbook(path: Path, request: Request) -> Cells:
@@ -161,32 +146,4 @@ def _read_arff(path: Path) -> Cells:
         columns.append(
             pa.chunked_array([values if isinstance(values, pa.Array) else values.copy()])
         )
-    return _typed_cells(str(path), list(map(unescape, about.names())), columns)
-
-
-def _typed_cells(source: str, names: list[str], columns: list[pa.ChunkedArray]) -> Cells:
-    plain: list[tuple[str, pa.ChunkedArray]] = []
-    nominal = set()
-    for name, column in zip(names, columns, strict=True):
-        try:
-            if pa.types.is_nested(column.type):
-                plain += _vector_columns(source, name, column)
-                continue
-            if pa.types.is_dictionary(column.type):
-                nominal.add(len(plain))
-            if not pa.types.is_primitive(column.type) or pa.types.is_temporal(column.type):
-                column = column.cast(pa.large_string())
-        except pa.ArrowException:  # pictures, records, lists of words: left out, as if empty
-            column = pa.chunked_array([pa.nulls(len(column), pa.string())])
-        plain.append((name, column))
-    header = Header(source, [name for name, _ in plain], len(plain))
-    return Cells(header, [column for _, column in plain], nominal=frozenset(nominal))
-
-
-def _vector_columns(source: str, name: str, column: pa.ChunkedArray) -> list[tuple[str, Any]]:
-    """A column of equally long lists of numbers, such as embeddings, becomes that many columns."""
-    values = pc.list_flatten(column).cast(pa.float64()).to_numpy()
-    if column.null_count or len(pc.unique(pc.list_value_length(column))) != 1:
-        raise InputError(f"{source}: the lists in column {name!r} differ in length")
-    matrix = values.reshape(len(column), -1)
-    return [(f"{name}[{k}]", pa.chunked_array([matrix[:, k]])) for k in range(matrix.shape[1])]
+    return typed_cells(str(path), list(map(unescape, about.names())), columns)

@@ -13,7 +13,11 @@ from ..utils.errors import InputError
 from ..utils.text import listing
 
 Label = bool | int | str
-NO_LABEL = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"}
+NO_VALUE = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"}
+NULLS = {"\\n", "#null!"}  # of PostgreSQL and SPSS
+NO_LABEL = NO_VALUE | NULLS | {"-999", "-9999"}
+FLAGS = dict.fromkeys(("yes", "y", "true", "t", "1"), "yes")
+FLAGS |= dict.fromkeys(("no", "n", "false", "f", "0"), "no")
 
 
 class Labels(NamedTuple):
@@ -51,7 +55,7 @@ class Labels(NamedTuple):
 
     def among(self, classes: Sequence[Label]) -> np.ndarray:
         """Each row's index in the classes, or −1."""
-        return np.array([*match_spellings(self.values, classes), -1])[self.codes]
+        return np.array([*match_labels(self.values, classes), -1])[self.codes]
 
 
 def _plain(value: Any, source: str) -> Label | None:
@@ -60,7 +64,7 @@ def _plain(value: Any, source: str) -> Label | None:
         return value.decode(errors="replace")
     if isinstance(value, int | str):
         return value
-    if value is None or str(value).casefold() in NO_LABEL:
+    if value is None or str(value).casefold() in NO_VALUE:
         return None
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         return int(value)
@@ -71,7 +75,7 @@ def _plain(value: Any, source: str) -> Label | None:
 
 
 def is_missing(label: Label, named: Sequence[str] = ()) -> bool:
-    return isinstance(label, str) and label.casefold() in NO_LABEL and label not in named
+    return str(label).casefold() in NO_LABEL and str(label) not in named
 
 
 def find_classes(labels: Labels, source: str, named: Sequence[str] = ()) -> list[Label]:
@@ -122,6 +126,18 @@ def spelling_key(value: object) -> str:
     if number := re.fullmatch(r"\+?(-?)0*(\d+)(?:[.,](\d*?)0*)?", text):
         return number[1] + number[2] + (f".{number[3]}" if number[3] else "")
     return text.rstrip(".") or text
+
+
+def match_labels(values: Sequence[Label], classes: Sequence[Label]) -> list[int]:
+    """By spelling or, where one file has True and False and the other t and f, by meaning."""
+    found = match_spellings(values, classes)
+    if len(classes) != 2 or max(found, default=0) >= 0:
+        return found
+    ours = [FLAGS.get(spelling_key(label)) for label in classes]
+    theirs = [None if is_missing(label) else FLAGS.get(spelling_key(label), "") for label in values]
+    if set(ours) == {"yes", "no"} and "" not in theirs:
+        return [ours.index(meaning) if meaning else -1 for meaning in theirs]
+    return found
 
 
 def match_spellings(values: Iterable[object], known: Sequence[object]) -> list[int]:

@@ -19,7 +19,7 @@ from . import arrays, copies, folders, images, mnist, toys
 from .dataset import Dataset, Request, Rows
 from .download import Progress, Unreachable
 from .header import name_key
-from .labels import Label, Labels, choose_classes, find_classes, is_missing, match_spellings
+from .labels import Label, Labels, choose_classes, find_classes, is_missing, match_labels
 from .schema import Schema
 from .table import Table
 from .torch_data import gathered, is_torch_data
@@ -84,9 +84,7 @@ def load_dataset(
         raise SettingError("holdout", "does not apply to data that has its own test rows")
     assert test.labels is not None
     found = [label for label in test.labels.values if not is_missing(label)]
-    unknown = [
-        label for label, at in zip(found, match_spellings(found, known), strict=True) if at < 0
-    ]
+    unknown = [label for label, at in zip(found, match_labels(found, known), strict=True) if at < 0]
     if unknown and not wanted:
         raise InputError(f"the test rows have classes that training lacks: {listing(unknown)}")
     dataset.test = test.of_classes(classes)
@@ -138,7 +136,7 @@ def read_path(path: Path, request: Request) -> tuple[Rows, Rows | None]:
         _refuse_table_options(request)
         return arrays.read(path, request)
     if path.is_dir() or images.is_image(path) or _is_one_document(path, request):
-        _refuse_table_options(request, "label")
+        _refuse_table_options(request, "label", source=path)
         return folders.read(path, request)
 
     from . import formats, libsvm, tables
@@ -199,24 +197,24 @@ def read_inputs(x: Any, request: Request) -> Rows:
     if _is_list_of(x, Image.Image):
         return Rows(images.read(x, request, "the pictures")[0], None, schema)
     if _is_list_of(x, dict):
-        from . import formats, tables
+        from . import frames, tables
 
-        return tables.as_rows(formats.read_dicts(x), request)
+        return tables.as_rows(frames.read_dicts(x), request)
     if of_text and not schema.header and _is_list_of(x, list) and max(map(len, x)) > 1:
         raise InputError("each text must be one string, not a list of words; join them with spaces")
     is_series = hasattr(x, "to_frame")
     if is_series and (schema.width > 1 or schema.feature_names[0] in getattr(x, "index", ())):
         x = x.to_frame().T  # one row of a data frame, with names
     if _is_frame(x):
-        from . import formats, tables
+        from . import frames, tables
 
-        return tables.as_rows(formats.read_frame(x), request)
+        return tables.as_rows(frames.read_frame(x), request)
     if of_text and _are_texts(x):
         return Rows(Table.of_texts(x), None, schema)
     if schema.kinds or (schema.forms and _has_strings(x)):
-        from . import formats, tables
+        from . import frames, tables
 
-        return tables.as_rows(formats.read_records(x), request)
+        return tables.as_rows(frames.read_records(x), request)
     return Rows(schema.conform(x), None, schema)
 
 
@@ -245,9 +243,9 @@ def _read_memory(data: Any, request: Request) -> Rows:
         raise InputError(f"X has {len(x):,} rows, but {len(labels.codes):,} labels")
     if not _is_frame(x):
         return Rows(Table.of_texts(x), labels, Schema(1, columns=("text",), kinds=("text",)))
-    from . import formats, tables
+    from . import frames, tables
 
-    return tables.as_rows(formats.read_frame(x), request, labels)
+    return tables.as_rows(frames.read_frame(x), request, labels)
 
 
 def _is_list_of(x: Any, kind: Any) -> bool:
@@ -291,10 +289,11 @@ def _read_test(path: Path, schema: Schema, options: DataOptions) -> Rows:
     return test or train
 
 
-def _refuse_table_options(request: Request, *others: str) -> None:
+def _refuse_table_options(request: Request, *others: str, source: Path | None = None) -> None:
+    hint = "; name a table by its own file, not by its folder" if source and source.is_dir() else ""
     for name in (*TABLES_ONLY, *others):
         if getattr(request.options, name):
-            raise SettingError(name, "applies only to tables")
+            raise SettingError(name, f"applies only to tables{hint}")
     if request.keep:
         raise SettingError("keep", "applies only to tables")
 

@@ -16,7 +16,7 @@ from .header import Header
 
 MONEY = "[A-Z]{0,2}[$£¥￥₠-₿]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD"
 QUANTITY = (  # accountants write −$5 as ($5) or $5-, and $0 as $-
-    rf"^(?P<before>[-+−(]?)(?P<money>{MONEY})?\pZ*(?P<sign>[-+−]?)"
+    rf"^(?:(?:[<>]=?|[≤≥])\pZ*)?(?P<before>[-+−(]?)(?P<money>{MONEY})?\pZ*(?P<sign>[-+−]?)"
     r"(?P<digits>[.,]?\d(?:[\d.,\pZ']*\d)?|-$)\pZ*(?P<after>-$)?"
     r"(?P<suffix>[^-\d\pZ.,)_@][^\d)]{0,11})?\)?$"
 )
@@ -71,7 +71,7 @@ def as_feature(cells: Cells, column: int, role: str) -> str | None:
         stray = (
             len(misfits) <= max(1, cells.rows // 50) and np.asarray(written.wordy)[misfits].all()
         )
-        return form if stray and (role == roles.UNITS or _is_money(unit)) else None
+        return form if stray and role != roles.UNIQUE else None
     # Under % or a currency's sign it is no identifier, even in a sorted list. CAD1001 may be one.
     if unit == "%" or (_is_money(unit) and not unit.isalpha()):
         return form

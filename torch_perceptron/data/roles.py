@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from ..utils.errors import InputError
-from .cells import MISSING, NUMBER, Cells
+from .cells import BOUND, MISSING, NUMBER, Cells
 from .header import FILE_NAME, LABEL_NAMES, LIKELY_LABEL_NAMES, name_key
 
 FEATURES = ("number", "category", "text")
@@ -22,10 +22,13 @@ SURE_IDENTIFIER = re.compile(
 )
 MAYBE_IDENTIFIER = re.compile(r"(?i)#|row|.*(id|no\.?|nr\.?|number)")
 IDENTIFIER_IF_MANY = re.compile(r"(?i)rownames?|subject|participant|patient|id[ ._-].*")
-R_INDEX = re.compile(r"X(\.\d)?|\.\.\.1")  # as R calls old row names, once it has read them
 KEY_NAME = re.compile(r"(?i:(.*(?<!of)[ ._-])?(key|code|num|ref)|.*#)|.*[a-z](Key|Code|Num|Ref)")
 ENDS_BY_CHANCE = re.compile(r".*[a-z](id|no)|.*[A-Z](ID|NO)")  # as in paid and casino
-DATE_CELL = re.compile(r"\d+[-/.:]\w+[-/.:]\d.*")
+MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+DATE_CELL = re.compile(
+    r"(?i)\d+[-/.:]\w+[-/.:]\d.*|"
+    rf"(\w+day, )?(\d\d? ?{MONTH},? ?|{MONTH} \d\d?, )\d{{4}}([ :,]+\d\d?:\d\d.{{0,15}})?"
+)
 TIME_OF_DAY = re.compile(r"\d\d?:\d\d.*")
 DATE_NAME = re.compile(
     r"(?i:(.*(?<![ ._-]to)[ ._-])?(date|time|(date|time)(time|stamp)|at))|.*[a-z](Date|Time|At)"
@@ -35,7 +38,7 @@ WHOLE, SCIENTIFIC = r"-?\d+([.,]0*)?", r"\d([.,]\d+)?[eE]\+?\d+"
 WITH_UNIT = re.compile(r"[$€£¥] ?-?[\d.,]+|-?[\d.,]+ ?(\W|[^\W\d]{1,4})")
 WORD = re.compile(r"[\u0e00-\u0eff]{1,5}|[\u3040-\u9fff]{1,2}|[^\W\d]\S*")  # some have no spaces
 FEW_VALUES = 30  # a numeric column with more is not guessed to be the label
-SURE_REPEATS = 12  # expected equal pairs; none at all has a chance of 6 in a million
+NEIGHBOURS = 24  # pairs 1 apart; by chance 12 would be equal, and none only 6 times in a million
 FEW_STRAYS = 5  # different words, in a column that is still one of numbers
 
 
@@ -69,7 +72,13 @@ def role_of(cells: Cells, column: int) -> str:
     if distinct > FEW_VALUES and _mostly(WITH_UNIT, some):
         return UNITS
     unique = (distinct == filled != 2) or distinct > max(10, filled / 2)
-    return UNIQUE if unique else "category"
+    return "category" if not unique else "text" if _are_lists(some) else UNIQUE
+
+
+def _are_lists(cells: list[str]) -> bool:
+    """Like Comedy|Drama, or a survey's ticked boxes: a few items, in many more combinations."""
+    items = {item.strip() for cell in cells for item in re.split("[,;|]", cell)}
+    return 2 * len(items) < len(set(cells))
 
 
 def has_codes(cells: Cells, column: int) -> bool:
@@ -104,14 +113,19 @@ def _is_numeric(cells: Cells, column: int) -> bool:
         words = [not NUMBER.fullmatch(cell) for cell in set(cells.sample(column))]
         if all(words) or sum(words) > FEW_STRAYS:
             return False
-    if not np.isinf(cells.parsed(column)).any():
+    bounded = any(re.match(BOUND, cell) for cell in cells.sample(column))
+    if not (bounded or np.isinf(cells.parsed(column)).any()):
         return True
     codes, found = cells.distinct(column)
     strays = [
         at for at, c in enumerate(found) if c.casefold() not in MISSING and not NUMBER.fullmatch(c)
     ]
     few_rows = np.isin(codes, strays).sum() <= max(1, cells.rows // 50)
-    return bool(few_rows or (len(strays) <= FEW_STRAYS and len(found) > FEW_VALUES))
+    kinds = {re.sub(rf"{BOUND}[-\d.,]+|^[-\d.,]+ ", "", found[at]) for at in strays}  # 148 H, 99 H
+    return bool(
+        few_rows
+        or (len(kinds) <= FEW_STRAYS and len(found) - len(strays) + len(kinds) > FEW_VALUES)
+    )
 
 
 def _identifies(cells: Cells, column: int) -> bool:
@@ -126,8 +140,9 @@ def _identifies(cells: Cells, column: int) -> bool:
     if (values := _whole_numbers(cells, column)) is None:
         return bool(column == 0 and NO_NAME.fullmatch(name) and _names_copies(cells))
     steps, distinct = np.diff(values), len(pc.unique(cells.columns[column]))
-    in_order = len(steps) >= 2 and max((steps >= 0).mean(), (steps <= 0).mean()) >= 0.95
-    if sure or _is_r_index(name, values) or (maybe and in_order and distinct > 2):
+    against, along = sorted((np.count_nonzero(steps < 0), np.count_nonzero(steps > 0)))
+    in_order = len(steps) >= 2 and against <= min(len(steps) / 20, along / 4)
+    if sure or _never_repeats(values) or (maybe and in_order and distinct > 2):
         return True
     count, unique = len(values), distinct == len(values)
     if count < 10 or distinct < 0.9 * count:
@@ -146,11 +161,10 @@ def _names_copies(cells: Cells) -> bool:
     return in_form and has_originals and _counts(cells, 0)[0] == cells.rows
 
 
-def _is_r_index(name: str, values: np.ndarray) -> bool:
-    """Unlike a coordinate, it never repeats, however crowded; unlike a grid, it has steps of 1."""
-    if not R_INDEX.fullmatch(name) or len(values) ** 2 / 2 <= SURE_REPEATS * np.ptp(values):
-        return False
-    return bool(np.diff(np.sort(values)).min(initial=2) == 1)
+def _never_repeats(values: np.ndarray) -> bool:
+    """Though so crowded that a measurement would repeat. A sample of row numbers is like that."""
+    steps = np.diff(np.sort(values))
+    return bool(steps.all() and np.count_nonzero(steps == 1) >= NEIGHBOURS)
 
 
 def _holds_dates(cells: Cells, column: int) -> bool:
@@ -180,7 +194,7 @@ def is_sort_key(cells: Cells, column: int, labels: np.ndarray) -> bool:
         return False
     if (values := _whole_numbers(cells, column)) is None:
         return False
-    if _is_r_index(name, values):
+    if _never_repeats(values):
         return False
     counts_rows = np.ptp(values) < 5 * len(values) and len(np.unique(values)) == len(values)
     like_timestamps = np.ptp(values) < 0.1 * np.abs(values).max()
@@ -263,5 +277,5 @@ def could_be_labels(cells: Cells, column: int) -> bool:
 def _has_classes(cells: Cells, column: int, roles: dict[int, str]) -> bool:
     if roles[column] != "number":
         return roles[column] in ("category", UNIQUE) and _counts(cells, column)[0] >= 2
-    whole = _whole_numbers(cells, column) is not None or cells.sample(column)[0].isalpha()
+    whole = cells.sample(column)[0].isalpha() or not (np.nan_to_num(cells.parsed(column)) % 1).any()
     return whole and 2 <= _counts(cells, column)[0] <= min(FEW_VALUES, max(2, cells.rows / 2))

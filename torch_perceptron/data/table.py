@@ -53,6 +53,10 @@ class Table:
         return cls(np.empty((len(column), 0)), np.empty((len(column), 0), np.int32), (), (column,))
 
 
+def numbers_in(rows: Any) -> Any:
+    return rows.numbers if isinstance(rows, Table) else rows
+
+
 def text_bytes(texts: Any) -> tuple[np.ndarray, np.ndarray]:
     """The UTF-8 of an Arrow array, and where each text starts in it [rows + 1]."""
     _, offsets, data = texts.buffers()

@@ -268,13 +268,20 @@ def _check_for_second_header(cells: Cells, label: int) -> None:
     codes, found = cells.distinct(label)
     names, row = cells.header.names, 0
     stands_alone = cells.rows > 20 and np.count_nonzero(codes == codes[0]) == 1
-    is_header = stands_alone and name_key(found[codes[0]]) in LABEL_NAMES
+    is_header = stands_alone and (name_key(found[codes[0]]) in LABEL_NAMES or _is_unlike_all(cells))
     if names and names[label] in found:  # as where files were joined end to end
         row = int(np.argmax(codes == found.index(names[label])))
         is_header = all(cells.cell(column, row) == name for column, name in enumerate(names))
     if is_header:
         line = cells.line(row)
         raise InputError(f"{cells.source}, row {line}: this looks like a second header; keep one")
+
+
+def _is_unlike_all(cells: Cells) -> bool:
+    """Has the first row a word of its own in every column of few words, as a survey's questions?"""
+    worded = [cells.distinct(c) for c in range(cells.header.count) if cells.has_words(c)]
+    few = [codes for codes, found in worded if 3 * len(found) <= cells.rows]
+    return len(few) >= 3 and all(np.count_nonzero(codes == codes[0]) == 1 for codes in few)
 
 
 def _check_for_footnote(cells: Cells, label: int) -> None:

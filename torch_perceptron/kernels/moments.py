@@ -6,6 +6,7 @@ from .jit import compiled, parallel_for
 from .simd import L2, prefetch
 
 ROWS_AHEAD, LINES_AHEAD = 16, 16  # the CPU fetches the rest of a long row by itself
+LARGEST = 2.0**50  # so that a wild value, and its square, stay finite in float32
 DIVISION = 4  # costs as much as this many multiplications
 
 
@@ -38,4 +39,4 @@ def scale(
         prefetch(later, len(later) - 1, L2)
         source, target = x[rows[at]], out[at]
         for j in range(len(mean)):
-            target[j] = (source[j] - mean[j]) / std[j]
+            target[j] = min(max((source[j] - mean[j]) / std[j], -LARGEST), LARGEST)

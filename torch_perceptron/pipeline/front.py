@@ -10,6 +10,7 @@ from ..settings import Options
 from ..transforms import (
     Association,
     Chain,
+    GapCodes,
     Impute,
     Join,
     OneHot,
@@ -21,10 +22,11 @@ from ..transforms import (
 from ..transforms.standardize import Contrast, is_dense_tfidf, is_faint
 from ..utils.arrays import CPU, is_sparse
 from ..utils.errors import SettingError
+from ..utils.text import listing
 
 
 class Front:
-    """A resumed run keeps the scales of its `earlier` transforms, since its weights suit those."""
+    """A resumed run keeps the codes and scales of its `earlier` transforms: its weights suit those."""
 
     def __init__(self, dataset: Dataset, options: Options, earlier: Chain | None) -> None:
         self.schema, self.options = dataset.schema, options
@@ -32,7 +34,9 @@ class Front:
             raise SettingError("ngrams", f"applies only to text, and {dataset.name} has none")
         if earlier is None:
             self.scale, self.favours_text = _scale_for(dataset, options), options.data.standardize
+            self.codes = _codes_for(dataset)
         else:
+            self.codes = next((t for t in earlier if isinstance(t, GapCodes)), None)
             self.scale = next((t for t in earlier if isinstance(t, Standardize)), None)
             self.favours_text = any(isinstance(t, Join) and t.factor != 1 for t in earlier)
             if self.scale:
@@ -48,6 +52,8 @@ class Front:
         if schema.image_shape and settings.association:
             return Chain(Association(schema.image_shape, settings.filters))
         chain, numbers = Chain(), schema.names_of("number")
+        if self.codes:
+            chain.append(deepcopy(self.codes))
         if numbers and schema.gaps:
             chain.append(Impute())
         if self.scale:
@@ -63,6 +69,16 @@ class Front:
         if settings.association:
             chain.append(Radial(len(numbers)))
         return chain
+
+
+def _codes_for(dataset: Dataset) -> GapCodes | None:
+    names = dataset.schema.names_of("number")
+    if not (names and dataset.schema.gaps and dataset.standardize):
+        return None
+    if layer := GapCodes.if_needed(dataset.train):
+        found = [f"{layer.codes[at]:.10g} in {names[c]}" for c, at in layer.coded.T.nonzero()]
+        dataset.notes.append(f"Took these for gaps, being far from the rest: {listing(found)}.")
+    return layer
 
 
 def _scale_for(dataset: Dataset, options: Options) -> Standardize | None:

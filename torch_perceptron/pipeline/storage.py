@@ -21,7 +21,7 @@ from . import tensor_file
 from .classifier import Classifier
 
 FILE_NAME = "model.safetensors"
-FORMAT, VERSION = "torch_perceptron", 7
+FORMAT, VERSION = "torch_perceptron", 8
 
 
 def save(model: Classifier, path: Path) -> None:

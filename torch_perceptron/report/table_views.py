@@ -28,9 +28,10 @@ class TableViews(Views):
 
     @property
     def has_boundary(self) -> bool:
-        return self.schema.width == 2 and not (
-            self.schema.kinds or is_sparse(self.experiment.dataset.train.x)
-        )
+        x = self.experiment.dataset.train.x
+        if self.schema.width != 2 or self.schema.kinds or is_sparse(x):
+            return False
+        return not np.isnan(self._points[0]).any(1).all()  # a row with a gap has no place
 
     def pictures(self, model: Snapshot, subject: str, when: str) -> dict[str, Image.Image]:
         if self.schema.names_of("text") and self.settings.model != "mlp":
@@ -126,10 +127,15 @@ class TableViews(Views):
         return self.experiment.transforms.names(self.schema)
 
     @cached_property
-    def _plane(self) -> charts.Plane:
+    def _points(self) -> tuple[np.ndarray, np.ndarray]:
         rows = self.experiment.trainer.rows
         some = sample(len(rows), MOST_POINTS)
-        return charts.Plane(np.asarray(rows.stored(some)[:], float), rows.labels[some])
+        x, codes = np.asarray(rows.stored(some)[:], float), self.experiment.front.codes
+        return codes.cleaned(x) if codes else x, rows.labels[some]
+
+    @cached_property
+    def _plane(self) -> charts.Plane:
+        return charts.Plane(*self._points)
 
     @cached_property
     def _grid(self) -> torch.Tensor:

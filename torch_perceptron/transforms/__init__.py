@@ -2,6 +2,7 @@
 
 from .association import Association
 from .chain import Chain, Transform
+from .gap_codes import GapCodes
 from .impute import Impute
 from .one_hot import Join, OneHot
 from .radial import Radial
@@ -12,6 +13,7 @@ __all__ = [
     "BY_NAME",
     "Association",
     "Chain",
+    "GapCodes",
     "Impute",
     "Join",
     "OneHot",
@@ -21,5 +23,14 @@ __all__ = [
     "Tfidf",
 ]
 
-_KINDS: list[type[Transform]] = [Impute, Standardize, OneHot, Tfidf, Join, Radial, Association]
+_KINDS: list[type[Transform]] = [
+    GapCodes,
+    Impute,
+    Standardize,
+    OneHot,
+    Tfidf,
+    Join,
+    Radial,
+    Association,
+]
 BY_NAME = {kind.name: kind for kind in _KINDS}

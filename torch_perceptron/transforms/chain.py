@@ -13,6 +13,8 @@ from ..training.distributed import ALONE, World
 from ..training.loader import Loader
 from ..utils.arrays import CPU, as_rows, dense, is_on_gpu, is_sparse
 
+MOST_NOTES = 12  # from one transform
+
 Names = list[Sequence[str]]  # of the features, in runs; the numbers come first
 
 
@@ -36,6 +38,10 @@ class Transform(nn.Module):
     def notes_on(self, rows: Any, schema: Schema, fewest: int) -> list[str]:
         """What a user should know about `fewest` or more of these rows, not yet transformed."""
         return []
+
+    def cleaned(self, rows: Any) -> Any:
+        """The rows that later transforms should give their notes on."""
+        return rows
 
     @classmethod
     def restore(cls, schema: Schema, tensors: dict[str, Tensor]) -> Self:
@@ -115,7 +121,11 @@ class Chain(nn.Sequential):
         return runs
 
     def notes_on(self, rows: Any, schema: Schema, fewest: int = 1) -> list[str]:
-        return [note for transform in self for note in transform.notes_on(rows, schema, fewest)]
+        notes = []
+        for transform in self if rows is not None else ():
+            notes += transform.notes_on(rows, schema, fewest)
+            rows = transform.cleaned(rows)
+        return notes
 
 
 def name_at(names: Names, index: int) -> str:

@@ -7,13 +7,12 @@ import torch
 from torch import Tensor
 
 from ..data.schema import Schema
-from ..data.table import Table
+from ..data.table import numbers_in
 from ..training.loader import Loader
 from ..utils.text import plural, short
-from .chain import Names, OnNumbers
+from .chain import MOST_NOTES, Names, OnNumbers
 
 ROWS_FOR_MEDIANS = 20_000
-MOST_NOTES = 12
 FEWEST_TO_BE_EMPTY = 20  # rows; fewer may all have a gap by chance
 
 
@@ -46,7 +45,7 @@ class Impute(OnNumbers):
 
     def notes_on(self, rows: Any, schema: Schema, fewest: int) -> list[str]:
         """Gaps in columns that had none in training, so that the model cannot tell; empty ones."""
-        numbers = rows.numbers if isinstance(rows, Table) else rows
+        numbers = numbers_in(rows)
         if type(numbers) is not np.ndarray or not np.isnan(numbers.sum()):
             return []
         gaps, names = np.isnan(numbers).sum(0), schema.names_of("number")

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..data.labels import match_spellings, spelling_key
+from ..data.labels import FLAGS, NULLS, match_spellings, spelling_key
 from ..data.schema import Schema
 from ..data.table import Table
 from ..training.loader import Loader
@@ -21,8 +21,6 @@ from .chain import Names, Transform
 SPARSE_FROM = 5  # times as many features as a row has entries
 PRICE = r"^[$€£¥]? ?([\d.,]+) ?€?$"
 MOST_DENSE = 5_000  # features
-FLAGS = dict.fromkeys(("yes", "y", "true", "t", "1"), "yes")
-FLAGS |= dict.fromkeys(("no", "n", "false", "f", "0"), "no")
 BESIDE_TEXT = 0.25  # chosen on validation rows
 
 
@@ -98,7 +96,7 @@ def _find(found: list[str], known: list[str]) -> np.ndarray:
     own = np.array(match_spellings(found, known), np.int32)
     if (own >= 0).all():
         return own
-    swaps = {"none": ""}  # as pandas reads it
+    swaps = dict.fromkeys(("none", *NULLS), "")  # pandas reads None as a gap
     if all(not word or spelling_key(word) in FLAGS for word in known):  # else 1 and N are codes
         swaps |= FLAGS
 

@@ -7,19 +7,22 @@ import torch
 from torch import Tensor
 
 from ..data.schema import Schema
+from ..data.table import numbers_in
 from ..kernels import moments
 from ..kernels.jit import TOY_WORK, is_worth_compiling
 from ..training.facts import THIN, WIDE
 from ..training.loader import Loader
 from ..utils.arrays import KERNEL_TYPES, as_rows, at_once, is_sparse
 from ..utils.errors import InputError
-from .chain import OnNumbers
+from ..utils.text import plural, short
+from .chain import MOST_NOTES, OnNumbers
 
 VALUES_AT_ONCE = 2**18
 JUDGED_ROWS = 1000  # show the scales of sparse columns
 OUTSIZED, LARGE = 8, 2  # times the length of a sparse row whose entries are all small ones
 FAINT = 16  # a shared background's square, over the variance; black ink on white has about 12
 ROUNDING, IN_FLOAT32 = 2**-46, 1.5 * 2**-23  # a deviation, over the mean, that is only noise
+FAR = 100  # standard deviations
 MANY_FLAGS = 10
 FLAG_ROUNDING = 1e-6  # of the variance p(1 − p), which gives a flag away
 PIXEL_SPREAD = 64  # as in MNIST, which the defaults for pixels suit
@@ -105,9 +108,33 @@ class Standardize(OnNumbers):
             return torch.from_numpy(
                 moments.scaled(values, rows, self.mean.numpy(), self.std.numpy())
             )
-        return ((x if rows is None else x[rows]) - self.mean).div_(self.std).float()
+        return (
+            ((x if rows is None else x[rows]) - self.mean)
+            .div_(self.std)
+            .clamp_(-moments.LARGEST, moments.LARGEST)
+            .float()
+        )
 
     on_rows = change  # a `Loader` lets it pick the rows too, which saves a pass
+
+    def notes_on(self, rows: Any, schema: Schema, fewest: int) -> list[str]:
+        """Values far from all that training saw, as in another unit."""
+        x = numbers_in(rows)
+        if type(x) is not np.ndarray or schema.image_shape:
+            return []
+        mean, std = (part.numpy(force=True)[: x.shape[1]] for part in (self.mean, self.std))
+        low, high = mean - FAR * std, mean + FAR * std
+        some = x[:: max(1, fewest // 8)]  # where many must be far, a few rows will show it
+        suspects = np.flatnonzero((np.fmin.reduce(some) < low) | (np.fmax.reduce(some) > high))
+        counts = {
+            c: np.count_nonzero((x[:, c] < low[c]) | (x[:, c] > high[c])) for c in suspects.tolist()
+        }
+        return [
+            f"{short(schema.names_of('number')[c])} is over {FAR} standard deviations from "
+            f"training's mean in {plural(int(count), 'row')}."
+            for c, count in counts.items()
+            if count >= fewest
+        ][:MOST_NOTES]
 
 
 def _many_flags(mean: np.ndarray, variance: np.ndarray, may_be_words: bool) -> np.ndarray:
