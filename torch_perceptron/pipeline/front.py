@@ -26,7 +26,7 @@ from ..utils.text import listing
 
 
 class Front:
-    """A resumed run keeps the codes and scales of its `earlier` transforms: its weights suit those."""
+    """A resumed run keeps the codes and scales of its `earlier` transforms, for its weights."""
 
     def __init__(self, dataset: Dataset, options: Options, earlier: Chain | None) -> None:
         self.schema, self.options = dataset.schema, options

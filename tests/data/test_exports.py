@@ -1,0 +1,225 @@
+"""Tables as databases, survey tools, laboratories and data frames write them."""
+
+import gzip
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
+import pytest
+
+from tests.helpers import accuracy_of, assert_equal, labels_of, read_file
+from torch_perceptron import InputError, load, train
+
+RANDOM = np.random.default_rng(0)
+LEVEL = RANDOM.integers(40, 200, 300)
+CLEAN = pd.DataFrame(
+    {
+        "level": LEVEL,
+        "noise": RANDOM.normal(size=300).round(2),
+        "site": RANDOM.choice(["north", "south", "east"], 300),
+        "label": np.where(LEVEL > 120, "high", "low"),
+    }
+)
+
+
+def read(tmp_path, **columns):
+    CLEAN.assign(**columns).to_csv(tmp_path / "table.csv", index=False)
+    return read_file(tmp_path / "table.csv")[0]
+
+
+def lines(separator):
+    return CLEAN.to_csv(index=False, sep="\0").replace("\0", separator).splitlines()
+
+
+RULE = "+-------+-------+------+-------+"
+BOXED = [f"| {line} |" for line in lines(" | ")]
+WRITTEN = {
+    "psql.txt": [lines(" | ")[0], RULE[1:-1], *lines(" | ")[1:], "(300 rows)", ""],
+    "unaligned.txt": [*lines("|"), "(300 rows)"],
+    "sqlcmd.csv": [
+        lines(",")[0],
+        "-----,-----,----,-----",
+        *lines(",")[1:],
+        "",
+        "(300 rows affected)",
+    ],
+    "mysql.txt": [RULE, BOXED[0], RULE, *BOXED[1:], RULE, "300 rows in set (0.00 sec)"],
+    "markdown.txt": [BOXED[0], "| ---: | ---: | --- | --- |", *BOXED[1:]],
+    "savetxt.txt": ["# " + lines(" ")[0], *lines(" ")[1:]],
+    "lines.jsonl": CLEAN.to_json(orient="records", lines=True).splitlines(),
+    "lines.ndjson.gz": CLEAN.to_json(orient="records", lines=True).splitlines(),
+    "list.JSON": CLEAN.to_json(orient="records", indent=2).splitlines(),
+}
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize("name", WRITTEN)
+def test_an_export_gives_the_clean_files_model(tmp_path, name, end):
+    data = "".join(line + end for line in WRITTEN[name]).encode()
+    (tmp_path / name).write_bytes(gzip.compress(data) if name.endswith(".gz") else data)
+    found, clean = train(tmp_path / name).model, train(CLEAN).model
+    assert found.schema.columns == clean.schema.columns
+    assert_equal(found.state_dict(), clean.state_dict())
+
+
+@pytest.mark.parametrize("text", [CLEAN.to_json(), "[1, 2]", '{"a": 1}\n{"a": ', "[" * 10**5, ""])
+def test_other_json_is_refused(tmp_path, text):
+    (tmp_path / "data.json").write_text(text)
+    with pytest.raises(InputError, match="not JSON with an object for each row"):
+        train(tmp_path / "data.json")
+
+
+def test_labels_in_exponent_notation_are_found(tmp_path):
+    np.savetxt(tmp_path / "rows.txt", np.c_[CLEAN.noise, LEVEL / 7, LEVEL > 120])
+    assert labels_of(read_file(tmp_path / "rows.txt")[0]) == list(LEVEL > 120)
+
+
+@pytest.mark.parametrize("code", [-99, -999, 999, 9999, 998, 999.9, 99999999])
+def test_a_code_far_from_the_rest_is_a_gap(tmp_path, code):
+    lost = np.arange(300) % 30 == 7
+    coded, empty = (CLEAN.assign(level=np.where(lost, v, LEVEL)) for v in (code, np.nan))
+    train(coded).model.save(tmp_path / "model")
+    model = load(tmp_path / "model")
+    np.testing.assert_array_equal(
+        model.predict_proba(coded), train(empty).model.predict_proba(empty)
+    )
+    assert not model.notes_on(read(tmp_path, level=coded.level).x)
+
+
+@pytest.mark.parametrize("values", [LEVEL, LEVEL * 5 + 4, LEVEL - 200, 999 * (LEVEL > 120)])
+def test_nines_among_their_like_are_values(values):
+    assert np.isin(values, [99, 999, -99]).any()
+    assert train(CLEAN.assign(level=values)).model.transforms[0].name == "impute"
+
+
+def test_gap_codes_are_resumed_and_exported(tmp_path, command, cli):
+    runtime = pytest.importorskip("onnxruntime")
+    frame = CLEAN.drop(columns="site").assign(level=np.where(LEVEL % 20, LEVEL, -999))
+    frame.to_csv(tmp_path / "coded.csv", index=False)
+    first = command("--epochs 1 --dataset", tmp_path / "coded.csv")
+    assert "-999 in level" in first.out + first.err
+    whole = command("--epochs 3 --dataset", tmp_path / "coded.csv")
+    resumed = command("--epochs 3 --resume", first.folder)
+    assert_equal(load(resumed.folder).state_dict(), load(whole.folder).state_dict())
+    assert cli("export", whole.folder, tmp_path / "model.onnx").status == 0
+    x = frame[["level", "noise"]].to_numpy(np.float32)
+    _, found = runtime.InferenceSession(tmp_path / "model.onnx").run(None, {"x": x})
+    np.testing.assert_allclose(found, load(whole.folder).predict_proba(x), atol=1e-4)
+
+
+@pytest.mark.parametrize("rows", [5, 30_000])
+@pytest.mark.parametrize("wild", [1e6, 1e300])
+def test_a_wild_value_is_noted_and_gets_its_sides_answer(wild, rows):
+    model, x = train(CLEAN.drop(columns="site")).model, np.tile([wild, 0], (rows, 1))
+    with pytest.warns(UserWarning, match="level is over 100 standard deviations"):
+        assert (model.predict_proba(x)[:, 0] > 0.5).all()
+
+
+def test_a_column_with_no_values_still_gets_its_pictures(tmp_path, command):
+    CLEAN.assign(noise=None).to_csv(tmp_path / "table.csv", index=False)
+    assert command("--features level noise --dataset", tmp_path / "table.csv").status == 0
+
+
+@pytest.mark.parametrize("unit", ["", " mg/dL"])
+def test_a_limit_of_detection_counts_as_its_value(tmp_path, unit):
+    cells = [
+        f"<50{unit}" if v < 50 else f">= 190{unit}" if v > 190 else f"{v}{unit}" for v in LEVEL
+    ]
+    assert read(tmp_path, level=cells).x.numbers[:, 0].tolist() == LEVEL.clip(50, 190).tolist()
+
+
+def test_a_few_values_and_a_limit_are_categories(tmp_path):
+    assert read(tmp_path, level=["1", "2", ">2"] * 100).schema.kinds[0] == "category"
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [f"{v} H" if v > 160 else str(v) for v in LEVEL],
+        ["hemolysed", *(f"{v // 2} mg/dL" for v in LEVEL[1:])],
+    ],
+)
+def test_remarks_among_measurements_are_named(tmp_path, cells):
+    with pytest.raises(InputError, match=r"row \d+, column 'level': '(\d+ H|hemolysed)'"):
+        read(tmp_path, level=cells)
+
+
+@pytest.mark.parametrize("gap", [".a", "#NULL!", "\\N"])
+def test_other_programs_gaps(tmp_path, gap):
+    assert np.isnan(read(tmp_path, level=[gap, *LEVEL[1:]]).x.numbers[0, 0])
+
+
+@pytest.mark.parametrize("gap", ["\\N", "#NULL!", "-999"])
+def test_a_gap_is_no_class(gap):
+    assert train(CLEAN.assign(label=[gap] * 9 + list(CLEAN.label[9:]))).model.classes == [
+        "high",
+        "low",
+    ]
+
+
+def test_postgresqls_booleans_and_nulls_match_a_frames(tmp_path):
+    frame = CLEAN.assign(noise=CLEAN.noise > 0, label=LEVEL > 120).replace({"site": {"east": None}})
+    text = frame.to_csv(index=False, na_rep="\\N").replace("True", "t").replace("False", "f")
+    (tmp_path / "copy.csv").write_text(text)
+    run = train(frame, test=tmp_path / "copy.csv")
+    np.testing.assert_array_equal(*map(run.model.predict_proba, (frame, tmp_path / "copy.csv")))
+    assert accuracy_of(run) == run.results["train"]["accuracy"]
+
+
+@pytest.mark.parametrize("letters, count", [("TFNY", 150), ("ANY", 0), ("NY?", 200)])
+def test_letters_are_not_taken_for_booleans(tmp_path, letters, count):
+    rows = read(tmp_path, label=list(letters) * (300 // len(letters)))
+    assert np.count_nonzero(rows.labels.among(["F", "T"]) >= 0) == count
+
+
+@pytest.mark.parametrize("form", ["%d%b%Y", "%d%b%Y:%H:%M:%S", "%b %d, %Y", "%A, %d %B %Y"])
+def test_dates_with_the_months_name_are_left_out(tmp_path, form):
+    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(LEVEL // 4, "D")
+    assert "seen" not in read(tmp_path, seen=days.strftime(form)).schema.columns
+
+
+@pytest.mark.parametrize("jump", [0, 2**33])
+def test_row_numbers_are_known_in_a_shuffled_sample(tmp_path, jump):
+    numbers = RANDOM.choice(1000, 300, replace=False)
+    assert "Obs" not in read(tmp_path, Obs=numbers + jump * (numbers // 100)).schema.columns
+
+
+def test_a_rare_count_is_no_identifier_whatever_its_name(tmp_path):
+    assert "acid" in read(tmp_path, acid=[0] * 99 + [1] + [0] * 99 + [2] + [0] * 100).schema.columns
+
+
+@pytest.mark.parametrize("mark", [";", "|", ","])
+def test_ticked_boxes_are_learnt(mark):
+    ticked = RANDOM.random((300, 9)) < 0.5
+    cells = [mark.join(np.array(list("abcdefghi"), object)[row] * 3) for row in ticked]
+    assert accuracy_of(train(CLEAN.assign(boxes=cells, label=ticked[:, 0]))) > 0.9
+
+
+def test_a_surveys_questions_under_its_header_are_named(tmp_path):
+    text = "Q1,Q2,Q3\nDo you walk?,Do you run?,Do you swim?\n" + "Yes,No,No\nNo,Yes,Yes\n" * 20
+    (tmp_path / "survey.csv").write_text(text)
+    with pytest.raises(InputError, match="row 2: this looks like a second header"):
+        train(tmp_path / "survey.csv", label="Q1")
+
+
+@pytest.mark.parametrize("unit", ["s", "ms", "ns"])
+def test_durations_agree_in_any_unit(unit):
+    frame = CLEAN.assign(level=pd.to_timedelta(LEVEL, "s").as_unit("us"))
+    model, other = train(frame).model, frame.assign(level=frame.level.dt.as_unit(unit))
+    np.testing.assert_array_equal(model.predict_proba(frame), model.predict_proba(other))
+
+
+def test_records_and_lists_are_read(tmp_path):
+    columns = {
+        "a": [{"level": v, "b": {"codes": [1] * (v % 3), "raw": b"\xff"}} for v in LEVEL],
+        "tags": [["x", site] for site in CLEAN.site],
+        "vector": [None, *([v, -v] for v in CLEAN.noise[1:])],
+        "label": CLEAN.label,
+    }
+    pyarrow.parquet.write_table(pa.table(columns), tmp_path / "nested.parquet")
+    rows = read_file(tmp_path / "nested.parquet")[0]
+    assert rows.schema.columns == ("a.level", "tags", "vector[0]", "vector[1]")
+    expected = [[LEVEL[0], np.nan, np.nan], [LEVEL[1], CLEAN.noise[1], -CLEAN.noise[1]]]
+    np.testing.assert_array_equal(rows.x.numbers[:2], expected)
+    assert "'a.b.raw' counts as empty" in " ".join(rows.notes)
