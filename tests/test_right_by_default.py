@@ -409,7 +409,6 @@ def test_a_forked_worker_answers(trained):
 def test_a_few_wild_rows_do_not_make_every_answer_a_toss_up(random):
     x, unseen = random.normal(size=(2, 3000, 5))
     y, truth = (rows[:, 0] + 0.3 * random.normal(size=3000) > 0 for rows in (x, unseen))
-    assert train((x, y), holdout=0).model.damping == 0
     x[::200] *= 40
     y[::400] ^= True
     probabilities = train((x, y), holdout=0).model.predict_proba(unseen)
@@ -429,3 +428,14 @@ def test_rows_that_are_merely_far_out_claim_no_certainty(tmp_path):
     other.load_state_dict(model.state_dict())
     for copy in (load(tmp_path), other):
         np.testing.assert_array_equal(copy.predict_proba(x), claims)
+
+
+def test_a_few_heavy_tailed_rows_earn_no_certainty():
+    x, y = heavy_tailed(6000)
+    sure_and_wrong = 0
+    for first in range(0, 1000, 50):
+        model = train((x[first : first + 50], y[first : first + 50]), holdout=0).model
+        sure_and_wrong += np.sum(
+            model.predict_proba(x[1000:])[np.arange(5000), 1 - y[1000:]] < 0.01
+        )
+    assert sure_and_wrong < 10

@@ -27,7 +27,7 @@ On = Annotated[bool, NO_HINT]
 Columns = Annotated[tuple[str, ...], arg(metavar="COLUMN ..."), NO_HINT]
 
 # What a stored run did about the options that its files do not name.
-IF_UNNAMED = {"group_copies": False, "copies_by_class": False}
+IF_UNNAMED = {"group_copies": False, "copies_by_class": False, "copies_of_few": False}
 
 
 @dataclass(frozen=True)
@@ -94,6 +94,7 @@ class DataOptions(Source):
     group_copies: On = True
     """Switch off keeping a row and its copies on the same side when rows are held out."""
     copies_by_class: Suppress[bool] = True  # off in stored runs that were split without it
+    copies_of_few: Suppress[bool] = True  # likewise
     standardize: On = True
     """Switch off scaling features, and the pixels of faint images, to a common size."""
 

@@ -95,22 +95,30 @@ def test_training_rows_among_the_test_rows_are_counted(tmp_path, words):
         assert [note.split()[0] for note in notes if "flatter" in note] == expected
 
 
+def test_copies_of_a_few_measurements_are_no_test():
+    run = train((NOISE[THRICE % 60], Y[THRICE % 60]))
+    assert accuracy_of(run) < 0.8
+    assert np.median(run.model.predict_proba(NOISE[60:]).max(1)) < 0.7
+
+
 def test_rows_that_repeat_by_chance_are_no_leak():
     x = RANDOM.integers(2, size=(2000, 10))
     assert copies.leaked(Loader(x[:1000], x[:1000, 0]), Loader(x[1000:], x[1000:, 0])) == 0
 
 
-@pytest.mark.parametrize("version", [3, 4])
+@pytest.mark.parametrize("version", [3, 4, 7])
 def test_an_earlier_run_keeps_its_split(command, cli, tmp_path, version):
-    x, y = rare_and_oversampled() if version == 4 else (NOISE[THRICE], Y[THRICE])
+    rows = THRICE % 50 if version == 7 else THRICE
+    x, y = rare_and_oversampled() if version == 4 else (NOISE[rows], Y[rows])
     np.savez(path := tmp_path / "noise.npz", X=x, y=y)
     as_then = "--no-group-copies --bias-input 1"
     first, whole = (command(as_then, f"--epochs {n} --dataset", path) for n in (1, 3))
     file, model = first.folder / checkpoint.FILE_NAME, load(first.folder)
     with tensor_file.read(file, checkpoint.FORMAT, checkpoint.VERSION) as (about, tensors):
         for options in (about["options"], model.origin["data"]):
-            del options["group_copies"], options["copies_by_class"]
-            options |= {"group_copies": True} if version == 4 else {}
+            del options["group_copies"], options["copies_by_class"], options["copies_of_few"]
+            options |= {"group_copies": True} if version >= 4 else {}
+            options |= {"copies_by_class": True} if version == 7 else {}
     tensor_file.write(file, checkpoint.FORMAT, version, about, tensors)
     model.save(first.folder)
     rest = command("--epochs 3 --resume", first.folder)

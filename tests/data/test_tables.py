@@ -280,7 +280,7 @@ def test_identifiers_and_dates_are_neither_features_nor_labels(tmp_path, name, c
 def test_columns_that_are_no_use_do_no_harm(tmp_path, iris_csv):
     frame = pd.read_csv(iris_csv)
     assert_is_iris(read(tmp_path, frame.assign(note=[""] * 149 + ["odd"]).to_csv()))
-    extras = frame.assign(picture=b"\x89\xff", tags=[["a", "b"]] * 150)
+    extras = frame.assign(picture=b"\x89\xff", tags=[[{"a": "b"}]] * 150)
     assert_is_iris(read(tmp_path, extras.to_parquet(), "extras.parquet"))
 
 

@@ -11,14 +11,15 @@ import numpy as np
 from ..training.loader import Loader
 from ..training.order import mix
 from ..utils.arrays import is_sparse, slices
-from .table import Table
+from .table import Table, numbers_in
 
 RARE = 0.05  # of the rows
 FEWEST_COPIES = 5  # in a class
 FEWEST_PATTERNS = 100  # with fewer different rows, new data repeats them too
+FEWEST_MEASURED = 20  # ... unless they are measurements
 
 
-def groups(rows: Loader, by_class: bool = True) -> np.ndarray | None:
+def groups(rows: Loader, by_class: bool = True, of_few: bool = True) -> np.ndarray | None:
     """For each row, the place of the first that equals it. None if copies are no concern."""
 
     def are_many(repeats: np.ndarray) -> bool:
@@ -38,8 +39,17 @@ def groups(rows: Loader, by_class: bool = True) -> np.ndarray | None:
     # A row as common as that, such as an empty one, is shared out like any others.
     common = sizes[group] > RARE * len(keys)
     places = np.where(common, np.arange(len(keys)), first[group])
-    varied = len(first) >= FEWEST_PATTERNS
+    varied = len(first) >= FEWEST_PATTERNS or (of_few and _are_measured(rows.stored(first)))
     return places if varied and are_many(places != np.arange(len(keys))) else None
+
+
+def _are_measured(different: Any) -> bool:
+    """Do three columns or more have a value for nearly each of these different rows?"""
+    x = numbers_in(different)
+    if is_sparse(x) or len(x) < FEWEST_MEASURED:
+        return False
+    values = 1 + np.count_nonzero(np.diff(np.sort(np.asarray(x, np.float64), 0), axis=0) > 0, 0)
+    return bool(np.count_nonzero(2 * values > len(x)) >= 3)
 
 
 def leaked(train: Loader, test: Loader) -> int:

@@ -73,7 +73,9 @@ def load_dataset(
     )
 
     if options.group_copies and name not in NAMES:
-        dataset.train.groups = copies.groups(dataset.train, options.copies_by_class)
+        dataset.train.groups = copies.groups(
+            dataset.train, options.copies_by_class, options.copies_of_few
+        )
 
     if options.test:
         test = _read_test(options.test, train.schema, options)

@@ -71,7 +71,7 @@ def as_feature(cells: Cells, column: int, role: str) -> str | None:
         stray = (
             len(misfits) <= max(1, cells.rows // 50) and np.asarray(written.wordy)[misfits].all()
         )
-        return form if stray and role != roles.UNIQUE else None
+        return form if stray and (role != roles.UNIQUE or _is_money(unit)) else None
     # Under % or a currency's sign it is no identifier, even in a sorted list. CAD1001 may be one.
     if unit == "%" or (_is_money(unit) and not unit.isalpha()):
         return form

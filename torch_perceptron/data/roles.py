@@ -22,6 +22,7 @@ SURE_IDENTIFIER = re.compile(
 )
 MAYBE_IDENTIFIER = re.compile(r"(?i)#|row|.*(id|no\.?|nr\.?|number)")
 IDENTIFIER_IF_MANY = re.compile(r"(?i)rownames?|subject|participant|patient|id[ ._-].*")
+RANK_NAME = re.compile(r"(?i)rank|place|position")  # these never repeat either
 KEY_NAME = re.compile(r"(?i:(.*(?<!of)[ ._-])?(key|code|num|ref)|.*#)|.*[a-z](Key|Code|Num|Ref)")
 ENDS_BY_CHANCE = re.compile(r".*[a-z](id|no)|.*[A-Z](ID|NO)")  # as in paid and casino
 MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -142,7 +143,7 @@ def _identifies(cells: Cells, column: int) -> bool:
     steps, distinct = np.diff(values), len(pc.unique(cells.columns[column]))
     against, along = sorted((np.count_nonzero(steps < 0), np.count_nonzero(steps > 0)))
     in_order = len(steps) >= 2 and against <= min(len(steps) / 20, along / 4)
-    if sure or _never_repeats(values) or (maybe and in_order and distinct > 2):
+    if sure or _never_repeats(name, values) or (maybe and in_order and distinct > 2):
         return True
     count, unique = len(values), distinct == len(values)
     if count < 10 or distinct < 0.9 * count:
@@ -161,10 +162,11 @@ def _names_copies(cells: Cells) -> bool:
     return in_form and has_originals and _counts(cells, 0)[0] == cells.rows
 
 
-def _never_repeats(values: np.ndarray) -> bool:
+def _never_repeats(name: str, values: np.ndarray) -> bool:
     """Though so crowded that a measurement would repeat. A sample of row numbers is like that."""
     steps = np.diff(np.sort(values))
-    return bool(steps.all() and np.count_nonzero(steps == 1) >= NEIGHBOURS)
+    crowded = np.count_nonzero(steps == 1) >= NEIGHBOURS
+    return bool(crowded and steps.all() and not RANK_NAME.search(name))
 
 
 def _holds_dates(cells: Cells, column: int) -> bool:
@@ -194,7 +196,7 @@ def is_sort_key(cells: Cells, column: int, labels: np.ndarray) -> bool:
         return False
     if (values := _whole_numbers(cells, column)) is None:
         return False
-    if _never_repeats(values):
+    if _never_repeats(name, values):
         return False
     counts_rows = np.ptp(values) < 5 * len(values) and len(np.unique(values)) == len(values)
     like_timestamps = np.ptp(values) < 0.1 * np.abs(values).max()

@@ -19,8 +19,7 @@ HELD_ROWS, MOST_SCORES = 2000, 2_000_000  # plenty for one number
 FOLDS, MOST_EPOCHS = 4, 40
 SURE = 0.99  # answers that claim this much are checked on their own
 CAUTION = 1.0  # standard errors
-FAR = 2  # times the median size of a row's logits
-EVIDENCE = 1.0  # in nats, over all the held rows
+FAR = 1.5  # times the median size of a row's logits
 FULL_WORK = 200_000  # rows × epochs: past this, a stand-in gets fewer epochs than the model had
 
 
@@ -73,21 +72,14 @@ def _damped(logits: Tensor, damping: float) -> Tensor:
 
 
 def _fit(logits: Tensor, labels: np.ndarray) -> tuple[float, float]:
-    """The temperature, and the damping if the labels are clearly likelier with it.
+    """The temperature and the damping.
 
-    Under heavy tails, a row that is far out is no surer to be right than one that is fairly far.
+    A row that is far out is seldom surer to be right than one that is fairly far. Too few held rows
+    are far out to show that, so it is assumed.
     """
-
-    def loss(choice: tuple[float, float]) -> float:
-        right = calibrated(logits, *choice)[np.arange(len(labels)), labels]
-        return float(-right.clamp(min=1e-15).log().sum()) + (EVIDENCE if choice[1] else 0)
-
-    plain, sizes = (_temperature(logits, labels), 0.0), _sizes(logits)
-    limit = FAR * float(sizes.median())
-    if not 0 < 2 * limit < sizes.max():  # no tail, so a second fit would not repay its time
-        return plain
-    damping = _rounded(1 / limit)
-    return min(plain, (_temperature(_damped(logits, damping), labels), damping), key=loss)
+    limit = FAR * float(_sizes(logits).median())
+    damping = limit and _rounded(1 / limit)
+    return _temperature(_damped(logits, damping), labels), damping
 
 
 def _temperature(logits: Tensor, labels: np.ndarray) -> float:

@@ -14,7 +14,15 @@ from .classifier import Classifier
 from .experiment import Experiment
 
 CHECKPOINT_SECONDS = 3.0
-NOT_IN_A_NAME = ("dataset", "digits", "data_dir", "mirror", "test", "copies_by_class")
+NOT_IN_A_NAME = (
+    "dataset",
+    "digits",
+    "data_dir",
+    "mirror",
+    "test",
+    "copies_by_class",
+    "copies_of_few",
+)
 SAID_BY_THEIR_VALUES = ("model", "multiclass", "activation", "update", "penalty", "class-weight")
 MOST_OPTION_BYTES = 120
 
