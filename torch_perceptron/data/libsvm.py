@@ -39,7 +39,8 @@ def read(path: Path, request: Request) -> Rows:
     except InputError:
         raise
     except (ValueError, OverflowError) as error:
-        raise InputError(f"{path} is not a sound LIBSVM file: {error}") from error
+        problem = "a row has several labels" if re.search(r"b'[\d,]+,\d+'", str(error)) else error
+        raise InputError(f"{path} is not a sound LIBSVM file: {problem}") from error
     limits.check(x.shape[1], limits.SPARSE_FEATURES, f"features in {path}")
     x, schema, from_zero = as_rows(x), request.schema, bool((x.indices == 0).any())
     if schema is None:
