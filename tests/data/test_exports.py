@@ -1,15 +1,19 @@
 """Tables as databases, survey tools, laboratories and data frames write them."""
 
 import gzip
+import json
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
+from scipy.sparse import csr_array
 
 from tests.helpers import accuracy_of, assert_equal, labels_of, read_file
 from torch_perceptron import InputError, load, train
+from torch_perceptron.data.dataset import Request
+from torch_perceptron.data.loading import read_path
 
 RANDOM = np.random.default_rng(0)
 LEVEL = RANDOM.integers(40, 200, 300)
@@ -63,11 +67,16 @@ def test_an_export_gives_the_clean_files_model(tmp_path, name, end):
     assert_equal(found.state_dict(), clean.state_dict())
 
 
-@pytest.mark.parametrize("text", [CLEAN.to_json(), "[1, 2]", '{"a": 1}\n{"a": ', "[" * 10**5, ""])
+@pytest.mark.parametrize("text", [CLEAN.to_json(), "[1, 2]", '{"a": 1}\n{"a": ', "[" * 10**5])
 def test_other_json_is_refused(tmp_path, text):
     (tmp_path / "data.json").write_text(text)
     with pytest.raises(InputError, match="not JSON with an object for each row"):
         train(tmp_path / "data.json")
+
+
+def test_a_column_may_be_called_by_a_hash(tmp_path):
+    (tmp_path / "rows.txt").write_text("\n".join(["# #items site label", *lines(" ")[1:]]))
+    assert read_file(tmp_path / "rows.txt")[0].schema.header == ("#", "#items", "site", "label")
 
 
 def test_labels_in_exponent_notation_are_found(tmp_path):
@@ -84,10 +93,14 @@ def test_a_code_far_from_the_rest_is_a_gap(tmp_path, code):
     np.testing.assert_array_equal(
         model.predict_proba(coded), train(empty).model.predict_proba(empty)
     )
+    plain, x = train(coded.drop(columns="site")).model, coded[["level", "noise"]].to_numpy()
+    np.testing.assert_array_equal(plain.predict(x[::-1]), plain.predict(csr_array(x))[::-1])
     assert not model.notes_on(read(tmp_path, level=coded.level).x)
 
 
-@pytest.mark.parametrize("values", [LEVEL, LEVEL * 5 + 4, LEVEL - 200, 999 * (LEVEL > 120)])
+@pytest.mark.parametrize(
+    "values", [LEVEL, LEVEL % 5 + 95, LEVEL * 5 + 4, LEVEL - 200, 999 * (LEVEL > 120)]
+)
 def test_nines_among_their_like_are_values(values):
     assert np.isin(values, [99, 999, -99]).any()
     assert train(CLEAN.assign(level=values)).model.transforms[0].name == "impute"
@@ -95,7 +108,7 @@ def test_nines_among_their_like_are_values(values):
 
 def test_gap_codes_are_resumed_and_exported(tmp_path, command, cli):
     runtime = pytest.importorskip("onnxruntime")
-    frame = CLEAN.drop(columns="site").assign(level=np.where(LEVEL % 20, LEVEL, -999))
+    frame = CLEAN.drop(columns="site").assign(level=np.where(LEVEL % 20, LEVEL, [-999, 999] * 150))
     frame.to_csv(tmp_path / "coded.csv", index=False)
     first = command("--epochs 1 --dataset", tmp_path / "coded.csv")
     assert "-999 in level" in first.out + first.err
@@ -130,7 +143,8 @@ def test_a_limit_of_detection_counts_as_its_value(tmp_path, unit):
 
 
 def test_a_few_values_and_a_limit_are_categories(tmp_path):
-    assert read(tmp_path, level=["1", "2", ">2"] * 100).schema.kinds[0] == "category"
+    for cells in (["1", "2", ">2"], [".c", ".h", ".c"]):
+        assert read(tmp_path, level=cells * 100).schema.kinds[0] == "category"
 
 
 @pytest.mark.parametrize(
@@ -182,7 +196,10 @@ def test_dates_with_the_months_name_are_left_out(tmp_path, form):
 @pytest.mark.parametrize("jump", [0, 2**33])
 def test_row_numbers_are_known_in_a_shuffled_sample(tmp_path, jump):
     numbers = RANDOM.choice(1000, 300, replace=False)
-    assert "Obs" not in read(tmp_path, Obs=numbers + jump * (numbers // 100)).schema.columns
+    given = numbers + jump * (numbers // 100)
+    assert "Obs" not in read(tmp_path, Obs=given, label=numbers > 400).schema.columns
+    noisy = numbers + 100 * CLEAN.noise > 400
+    assert "pick" in read(tmp_path, pick=given, label=noisy).schema.columns
 
 
 def test_a_rare_count_is_no_identifier_whatever_its_name(tmp_path):
@@ -222,4 +239,65 @@ def test_records_and_lists_are_read(tmp_path):
     assert rows.schema.columns == ("a.level", "tags", "vector[0]", "vector[1]")
     expected = [[LEVEL[0], np.nan, np.nan], [LEVEL[1], CLEAN.noise[1], -CLEAN.noise[1]]]
     np.testing.assert_array_equal(rows.x.numbers[:2], expected)
-    assert "'a.b.raw' counts as empty" in " ".join(rows.notes)
+    assert "a.b.codes (lists that differ in length), a.b.raw (bytes)" in " ".join(rows.notes)
+    assert read_file(tmp_path / "nested.parquet", exclude=("a", "vector"))[0].schema.width == 1
+
+
+def test_a_record_in_the_last_column_is_not_taken_for_the_label():
+    frame = CLEAN.drop(columns="site").rename(columns={"label": "kind"})
+    assert (
+        train(frame.assign(about=[{"site": site} for site in CLEAN.site])).model.schema.label
+        == "kind"
+    )
+
+
+def test_json_keeps_values_as_they_are_written(tmp_path):
+    rows = [
+        {
+            "key": 2**63 + at,
+            "day": "2022-09-01",
+            "about": {"level": int(v)},
+            "label": [y] if at % 2 else y,
+        }
+        for at, (v, y) in enumerate(zip(LEVEL, CLEAN.label, strict=True))
+    ]
+    rows[0]["about"]["level"], rows[1]["about"]["level"] = "NA", np.nan
+    (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    (tmp_path / "b.json").write_text(json.dumps({"version": 1, "data": rows}))
+    for name in ("a.jsonl", "b.json"):
+        found = read_file(tmp_path / name)[0]
+        np.testing.assert_array_equal(found.x[:, 0], [np.nan, np.nan, *LEVEL[2:]])
+        assert labels_of(found) == list(CLEAN.label)
+        kept = read_path(tmp_path / name, Request(schema=found.schema, keep=("key", "day")))[0].kept
+        assert (kept["key"][1].as_py(), kept["day"][1].as_py()) == (str(2**63 + 1), "2022-09-01")
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        {"LabelCode": (LEVEL > 120) * 7},
+        {"label_text": np.where(LEVEL > 120, "big", "small")},
+        {"low": (LEVEL <= 80) * 1, "middle": ((LEVEL > 80) & (LEVEL <= 120)) * 1},
+    ],
+)
+def test_the_label_under_another_name_is_left_out(tmp_path, extra):
+    assert read(tmp_path, **extra).schema.columns == ("level", "noise", "site")
+    assert train(CLEAN.assign(**extra), features=list(extra)).model.schema.columns == tuple(extra)
+
+
+def test_a_twin_under_an_unrelated_name_is_kept_and_named(tmp_path):
+    rows = read(tmp_path, alarm=LEVEL > 120)
+    assert "alarm" in rows.schema.columns and "read off alarm" in " ".join(rows.notes)
+
+
+def test_a_flag_that_only_says_much_about_the_label_is_kept(tmp_path):
+    assert read(tmp_path, a=(LEVEL > 121) * 1, b=(LEVEL < 60) * 1).schema.width == 5
+
+
+def test_a_stored_model_keeps_a_class_that_looks_like_a_gap(tmp_path, command, cli):
+    CLEAN.assign(label=LEVEL // 80 * 999 - 999).to_csv(tmp_path / "table.csv", index=False)
+    run = command("--classes -999 0 999 --dataset", tmp_path / "table.csv")
+    model = load(run.folder)
+    del model.origin["data"]["digits"]  # an earlier release needed no list
+    model.save(run.folder)
+    assert f"{run.results['test']['accuracy']:.2%}" in cli("evaluate", run.folder).out

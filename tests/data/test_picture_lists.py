@@ -71,12 +71,54 @@ def test_other_columns_are_learnt_unless_images_are_asked_for(tmp_path, labels):
 def test_a_lost_or_doubtful_image_is_named(tmp_path, labels):
     with pytest.raises(InputError, match=r"row 2, column 'id': '0' could be .*test.* or .*train"):
         train(listed(tmp_path / "labels.csv", labels[:150]))
-    (tmp_path / "photos" / "train" / "77.png").unlink()
-    with pytest.raises(InputError, match="row 79, column 'id': '77' names no image in"):
+    with pytest.raises(InputError, match="could be"):
+        train(listed(tmp_path / "latest.csv", labels[:150]))
+    with pytest.raises(InputError, match="row 32, column 'id': '30' names no image"):
+        train(listed(tmp_path / "test.csv", labels[:150]))
+    (tmp_path / "photos" / "train" / "7.png").unlink()
+    with pytest.raises(InputError, match="row 9, column 'id': '7' names no image"):
         train(listed(tmp_path / "train.csv", labels[:150]))
 
 
-@pytest.mark.parametrize("name", ["{}.{}.jpg", "a clip of the {} number {}.wav", "{}_{}x"])
+def test_a_written_folder_is_never_dropped(tmp_path, labels):
+    with pytest.raises(InputError, match=r"'other/0\.png' names no image"):
+        train(listed(tmp_path / "photos" / "train" / "list.csv", labels[:150], "other/{}.png"))
+
+
+def test_the_column_is_chosen_by_the_user_and_remembered(tmp_path, labels):
+    frame = pd.DataFrame({"id": range(149, -1, -1), "image_id": range(150), "label": labels[:150]})
+    frame.to_csv(file := tmp_path / "train.csv", index=False)
+    with pytest.raises(InputError, match="each of 'id', 'image_id' has images"):
+        train(file)
+    for options in ({"exclude": ["id"]}, {"features": ["image_id"], "kind": "images"}):
+        assert (train(file, **options).model.predict(file) == frame.label).mean() > 0.9
+
+
+def test_one_hot_labels_and_a_wide_submission(tmp_path, labels):
+    frame = pd.get_dummies(pd.Series(labels[:150]), dtype=int)
+    frame.to_csv(tmp_path / "train.csv", index_label="image")
+    model = train(tmp_path / "train.csv", label="one").model
+    pd.DataFrame(0.5, range(30), list(map("p{}".format, range(120)))).to_csv(
+        tmp_path / "sampleSubmission.csv", index_label="image"
+    )
+    answers = model.predict(tmp_path / "sampleSubmission.csv")
+    assert (answers == [label == "one" for label in labels[150:]]).mean() > 0.9
+
+
+def test_images_inside_a_parquet_file(tmp_path, labels):
+    files = [tmp_path / "photos" / "train" / f"{at}.png" for at in range(150)]
+    held = [{"bytes": file.read_bytes(), "path": "0.png"} for file in files]
+    pd.DataFrame({"image": held, "label": labels[:150]}).to_parquet(file := tmp_path / "a.parquet")
+    model = train(file).model
+    assert_equal(model.state_dict(), train((files, labels[:150])).model.state_dict())
+    assert list(model.predict(file)) == list(model.predict(files))
+    held[4]["bytes"] = b"\xff"
+    pd.DataFrame({"image": held, "label": labels[:150]}).to_parquet(file)
+    with pytest.raises(InputError, match="row 5 cannot be read as an image"):
+        train(file)
+
+
+@pytest.mark.parametrize("name", ["{}.{}.jpg", "{} clip number {}.wav", "{}_{}x"])
 def test_file_names_do_not_give_the_class_away(tmp_path, name):
     rows = [(name.format(y, at), y) for at, y in enumerate(["cat", "dog"] * 50)]
     pd.DataFrame(rows, columns=["filename", "label"]).to_csv(tmp_path / "list.csv", index=False)

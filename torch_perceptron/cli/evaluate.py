@@ -48,7 +48,7 @@ def _own_test_rows(model: Classifier, source: Source) -> tuple[Loader, str]:
             f"the training data, {options.dataset}, is not here; "
             "put it back, or name other test data with --dataset"
         )
-    dataset = load_dataset(options, origin["seed"], schema=model.schema)
+    dataset = load_dataset(options, origin["seed"], schema=model.schema, learnt=model.classes)
     same = (
         origin["checksum"] == dataset.checksum
         if "checksum" in origin

@@ -15,7 +15,8 @@ from .labels import NO_VALUE, NULLS, Labels
 SAMPLED = 400  # cells, from all over a column: enough to see its kind
 NO_CATEGORY = NO_VALUE | {"."}
 MISSING = NO_CATEGORY | NULLS | {"none", "-", "--", "–", "—", "(null)", "[null]"}  # among numbers
-MISSING |= {f".{letter}" for letter in "abcdefghijklmnopqrstuvwxyz"}  # Stata's kinds of gap
+LETTERED_GAP = r"^\.[a-z]$"  # Stata's
+BYTES = "bytes"
 BOUND = "^([<>]=?|[≤≥]) ?"  # a laboratory's <0.5 counts as 0.5
 NUMBER = re.compile(
     r"[-+−]?(\d+([.,\s']\d{3})*([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|true|false", re.IGNORECASE
@@ -38,6 +39,10 @@ class Cells:
     lines: np.ndarray | None = None  # each row's number in the file, if that is not 1, 2, 3, ...
     semicolons: bool = False  # as saved where the comma is the decimal mark
     nominal: frozenset[int] = frozenset()  # columns that the file itself calls categories
+    inner: frozenset[int] = frozenset()  # columns that came out of a record or a list of words
+    unread: dict[int, str] = field(default_factory=dict)  # what these hold; they count as empty
+    blobs: dict[int, pa.ChunkedArray] = field(default_factory=dict)  # those that hold bytes
+    durations: dict[int, str] = field(default_factory=dict)  # the unit of each, such as "ns"
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -122,6 +127,7 @@ class Cells:
                 codes, [{"true": True, "false": False}.get(c.casefold()) for c in cells]
             )
         # Codes such as 007 stay as they are written.
+        filled = [cell for cell in filled if not re.match(LETTERED_GAP, cell)]
         if filled and all(NUMBER.fullmatch(c) and not re.match(r"0\d|\d{16,}$", c) for c in filled):
             return Labels.of(self.numbers(column), f"{self.source}: {self.header.title(column)}")
         return Labels.merged(codes, [cell or None for cell in cells])
@@ -190,10 +196,11 @@ class Cells:
 
         A gap becomes NaN, and a cell that is no number infinity.
         """
-        text = pc.utf8_lower(pc.utf8_trim_whitespace(cells.cast(pa.string())))
+        written = pc.utf8_trim_whitespace(cells.cast(pa.string()))
+        text = pc.replace_substring_regex(pc.utf8_lower(written), LETTERED_GAP, "")
         missing = pc.is_in(text.fill_null(""), pa.array(sorted(MISSING)))
         swaps = {BOUND: "", "−": "-", r"^\+": "", "^true$": "1", "^false$": "0"}
-        if pc.all(pc.or_(missing, pc.is_in(text, pa.array(["t", "f"])))).as_py():
+        if pc.all(pc.or_(missing, pc.is_in(written, pa.array(["t", "f"])))).as_py():  # PostgreSQL
             swaps |= {"t": "1", "f": "0"}
         # One number with both marks, or one mark twice, shows which of them parts the thousands.
         mark, other = (",", r"\.") if decimal_comma else (r"\.", ",")

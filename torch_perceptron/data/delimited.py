@@ -21,9 +21,9 @@ from .header import LABEL_NAMES, LIKELY_LABEL_NAMES, Header
 GAPS = ["", "NA", "N/A", "NaN", "nan", "null", "NULL", "?", " ?"]  # others take the slow way
 PLAIN = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d*)?([eE][-+]?\d+)?")
 RULER = r"(?=.*---)[-+|:,;\t ]+\r?$"
-FRAME_TOP = re.compile(rf"(?m)\A(?:{RULER}(\n))?(.*\n){RULER}")
+FRAME_TOP = re.compile(rf"(?m)\A(?:\+{RULER}(\n))?(.*\n){RULER}")
 FRAME_END = re.compile(
-    rf"(?m)^(({RULER}|\(\d+ rows?( affected)?\)|\d+ rows? in set.*)\s*){{1,2}}\Z"
+    rf"(?m)^((\+{RULER}|\(\d+ rows?( affected)?\)|\d+ rows? in set.*)\s*){{1,2}}\Z"
 )
 MOST_COPIED = 2**26  # bytes
 REPEATING = pa.dictionary(pa.int32(), pa.string())
@@ -35,7 +35,10 @@ def parse(text: str, source: str, request: Request) -> Cells:
         raise InputError(f"{source} has no rows")
     separator = dialect.find_separator(text, request)
     if separator == " ":  # columns lined up with spaces
-        text = re.sub(r"(?m)^ +| +(?= |\r?$)", "", re.sub(r"\A# ", "#", text))
+        text = re.sub(r"(?m)^ +| +(?= |\r?$)", "", text)
+        first, *rest = dialect.first_rows(text, separator, most=2)
+        if text.startswith("# ") and rest and len(first) == len(rest[0]) + 1:
+            text = text[2:]  # as numpy.savetxt marks its header
     head, data = text[: 2**24 + 40 * text.find("\n")], text.encode()
     del text  # a large file is held once
     if separator == "\t" and b'"' in data:
@@ -69,8 +72,7 @@ def _parse(
         ]
     skipped, names = dialect.find_header(head, separator, source, request)
     if names and skipped == 1:
-        mark = "#" if separator == " " and names[0] != "#" else "# "
-        names[0] = names[0].removeprefix(mark)  # as numpy.savetxt marks its header
+        names[0] = names[0].removeprefix("# ")  # as numpy.savetxt marks its header
     header = Header(source, names, width)
     body = dialect.whole_rows(head[skipped:], width)
     types = _column_types(header, body, separator, request)
@@ -137,7 +139,7 @@ def _read(
     """The columns, and each row's number in the file."""
     names, careful = [str(column) for column in range(len(types))], False
     ragged: list[Any] = []
-    buffer = data if len(data) > MOST_COPIED else in_arrows_memory(data)
+    buffer = data if len(data) > MOST_COPIED else _in_arrows_memory(data)
 
     def skip_if_blank(row: Any) -> str:
         ragged.append(row)
@@ -185,7 +187,7 @@ def _read(
     return table.columns, np.delete(lines, [row.number - skipped - 1 for row in ragged])
 
 
-def in_arrows_memory(data: bytes) -> pa.Buffer:
+def _in_arrows_memory(data: bytes) -> pa.Buffer:
     """An Arrow thread that lets go of Python's bytes while Python exits hangs the process.
 
     The work on a large file outlasts those threads.

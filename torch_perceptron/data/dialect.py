@@ -181,9 +181,6 @@ def _is_header(first: list[str], body: Head, source: str, request: Request) -> b
     pairs = list(zip(first, columns, strict=True))
     if any(name_key(cell) in LABEL_NAMES and cell not in below for cell, below in pairs):
         return True
-    for cell, below in pairs:
-        if cell and below and all(map(FILE_NAME.fullmatch, below[:20])):
-            return not FILE_NAME.fullmatch(cell)
 
     if schema and schema.kinds == ("text",) and len(first) == 1:
         if re.fullmatch(f"({TEXT_NAME}[ _]?){{1,2}}", first[0], re.IGNORECASE):
@@ -203,6 +200,10 @@ def _is_header(first: list[str], body: Head, source: str, request: Request) -> b
         return not (schema and schema.kinds) and 2 * sum(map(_is_word, first)) > len(first)
     if numeric and 2 * sum(_is_word(first[c]) for c in numeric) >= len(numeric):
         return True
+    for cell, below in pairs if not numeric else ():
+        of_files = below and all(map(FILE_NAME.fullmatch, below[:20]))
+        if of_files and (FILE_NAME.fullmatch(cell) or (_is_word(cell) and "." not in cell)):
+            return "." not in cell
     # A name does not occur again in a column of repeating words, but a value does.
     repeating = [
         c

@@ -6,15 +6,18 @@ import json
 import re
 import warnings
 import zipfile
+from collections.abc import Iterator
 from dataclasses import replace
 from html import unescape
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from ..utils import limits
 from ..utils.errors import InputError
+from ..utils.text import short
 from . import delimited
 from .cells import Cells
 from .dataset import Request
@@ -23,12 +26,13 @@ from .unpacking import read_text
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 JSON = {".json", ".jsonl", ".ndjson"}
-NOT_READ = ".pt .pkl .h5 .mat .dta .sav .sas7bdat .rds .rdata .db .sqlite .arrow .feather .zst"
+NOT_SPACE = re.compile(r"\S")
+FEWEST_WRAPPED = 20  # rows; a shorter list inside an object may be a cell
 
 
 def read_file(path: Path, request: Request) -> Cells:
     suffix, suffixes = path.suffix.lower(), {part.lower() for part in path.suffixes[-2:]}
-    if suffix in NOT_READ.split():
+    if suffix in (".pt", ".pkl", ".h5", ".mat"):
         raise InputError(f"{path}: {suffix} files are not read; save it as CSV, Parquet or .npz")
     if suffix in (".heic", ".heif", ".avif"):
         raise InputError(f"{path}: {suffix} pictures are not read; save it as PNG or JPEG")
@@ -62,31 +66,31 @@ def _read_parquet(path: Path) -> Cells:
 
 
 def _read_json(path: Path) -> Cells:
-    """An object for each row: in a list, or one on each line."""
-    import pyarrow.json
-
-    text = read_text(path).strip()
     try:
-        if text.startswith("["):
-            rows = json.loads(text)
-            if not all(isinstance(row, dict) for row in rows):
-                raise ValueError("its list holds other values")
-            return read_dicts(rows, str(path))
-        table = pyarrow.json.read_json(
-            pa.BufferReader(delimited.in_arrows_memory(text.encode())),
-            pyarrow.json.ReadOptions(block_size=2**24),
-        )
-        if (
-            len(table) == 1
-            and path.suffix == ".json"
-            and all(map(pa.types.is_nested, table.schema.types))
-        ):
-            raise ValueError("it is one object, of whole columns")
+        return read_dicts(_json_rows(read_text(path).rstrip()), str(path))
     except InputError:
         raise
-    except (pa.ArrowException, ValueError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not JSON with an object for each row: {error}") from error
-    return typed_cells(str(path), table.column_names, table.columns)
+
+
+def _json_rows(text: str) -> Iterator[dict[str, Any]]:
+    """Objects that follow one another, or a list of them, which an object may wrap."""
+    decode, end = json.JSONDecoder().raw_decode, 0
+    while start := NOT_SPACE.search(text, end):
+        is_first, (value, end) = end == 0, decode(text, start.start())
+        if is_first and end == len(text) and isinstance(value, dict):
+            long = [
+                v for v in value.values() if isinstance(v, list | dict) and len(v) >= FEWEST_WRAPPED
+            ]
+            tables = [v for v in long if isinstance(v, dict) or isinstance(v[0], dict)]
+            if len(tables) > 1 or any(isinstance(v, dict) for v in tables):
+                raise ValueError("it is one object, of whole columns or several tables")
+            value = tables[0] if tables else value
+        for row in value if isinstance(value, list) else [value]:
+            if not isinstance(row, dict):
+                raise ValueError(f"it holds {short(row, 30)}")
+            yield row
 
 
 def _read_workbook(path: Path, request: Request) -> Cells:

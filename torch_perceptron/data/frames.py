@@ -1,14 +1,15 @@
 """From columns that have types, as in a data frame or a Parquet file, to cells."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..utils import limits
 from ..utils.errors import InputError
-from .cells import Cells
+from .cells import BYTES, Cells
 from .header import Header
 
 Named = Iterator[tuple[str, pa.ChunkedArray]]
@@ -36,13 +37,20 @@ def read_records(rows: Any) -> Cells:
     return cells
 
 
-def read_dicts(rows: Sequence[dict[Any, Any]], source: str = "the input") -> Cells:
+def read_dicts(rows: Iterable[dict[Any, Any]], source: str = "the input") -> Cells:
     """Rows of named cells. A name that some of them lack is a gap there."""
-    names = list(dict.fromkeys(name for row in rows for name in row))
-    if not names:
+    columns: dict[Any, list[Any]] = {}
+    for count, row in enumerate(rows):
+        for name in row if row.keys() != columns.keys() else ():
+            if name not in columns:
+                columns[name] = [None] * count
+        if count % 1024 == 0 or len(row) < len(columns):
+            limits.check_memory(8 * count * len(columns), source)
+        for name, cells in columns.items():
+            cells.append(row.get(name))
+    if not columns:
         raise InputError(f"{source} has no cells")
-    columns = [_as_arrow([row.get(name) for row in rows]) for name in names]
-    return typed_cells(source, list(map(str, names)), columns)
+    return typed_cells(source, list(map(str, columns)), list(map(_as_arrow, columns.values())))
 
 
 def _as_arrow(values: Any) -> pa.ChunkedArray:
@@ -56,24 +64,51 @@ def _as_arrow(values: Any) -> pa.ChunkedArray:
             values.to_arrow() if hasattr(values, "to_arrow") else pa.array(values, from_pandas=True)
         )
     except (pa.ArrowException, OverflowError, UnicodeError):  # mixed types, or half a character
-        array = pa.array([str(value).encode(errors="replace").decode() for value in values])
+        array = _of_mixed(list(values))
     return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+
+
+def _of_mixed(values: list[Any]) -> pa.Array:
+    if all(isinstance(value, dict | None) for value in values):
+        names = list(dict.fromkeys(name for value in values for name in value or ()))
+        fields = (_as_arrow([(value or {}).get(name) for value in values]) for name in names)
+        return pa.StructArray.from_arrays(
+            [f.combine_chunks() for f in fields], list(map(str, names))
+        )
+    texts = (", ".join(map(str, v)) if isinstance(v, list) else str(v) for v in values)
+    return pa.array([text.encode(errors="replace").decode() for text in texts])
 
 
 def typed_cells(source: str, names: list[str], columns: list[pa.ChunkedArray]) -> Cells:
     plain: list[tuple[str, pa.ChunkedArray]] = []
-    nominal, notes = set(), []
+    nominal, inner, unread, blobs, durations = set(), set[int](), {}, {}, {}
     for whole_name, whole in zip(names, columns, strict=True):
         for name, column in _fields(whole_name, whole):
-            if pa.types.is_dictionary(column.type):
-                nominal.add(len(plain))
+            at, kind = len(plain), column.type
+            if pa.types.is_dictionary(kind):
+                nominal.add(at)
+            if pa.types.is_duration(kind):
+                durations[at] = kind.unit
             try:
-                plain += _plain_columns(source, name, column, must_fit=column is whole)
-            except pa.ArrowException:  # such as pictures' bytes
-                notes.append(f"Column {name!r} counts as empty: its cells are no numbers or text.")
+                plain += _plain_columns(name, column)
+            except (pa.ArrowException, ValueError) as error:
+                unread[at] = (
+                    "no numbers or text" if isinstance(error, pa.ArrowException) else str(error)
+                )
+                if "binary" in str(kind) and not pa.types.is_nested(kind):
+                    unread[at], blobs[at] = BYTES, column
                 plain.append((name, pa.chunked_array([pa.nulls(len(column), pa.string())])))
-    header = Header(source, [name for name, _ in plain], len(plain))
-    return Cells(header, [column for _, column in plain], nominal=frozenset(nominal), notes=notes)
+            if pa.types.is_nested(whole.type):
+                inner.update(range(at, len(plain)))
+    return Cells(
+        Header(source, [name for name, _ in plain], len(plain)),
+        [column for _, column in plain],
+        nominal=frozenset(nominal),
+        inner=frozenset(inner),
+        unread=unread,
+        blobs=blobs,
+        durations=durations,
+    )
 
 
 def _fields(name: str, column: pa.ChunkedArray) -> Named:
@@ -85,25 +120,23 @@ def _fields(name: str, column: pa.ChunkedArray) -> Named:
         yield from _fields(f"{name}.{field.name}", values)
 
 
-def _plain_columns(source: str, name: str, column: pa.ChunkedArray, *, must_fit: bool) -> Named:
+def _plain_columns(name: str, column: pa.ChunkedArray) -> Named:
     """Of numbers or text. Equally long lists of numbers, such as embeddings, give many."""
-    kind = column.type
-    if pa.types.is_duration(kind):  # in one unit, whichever the file has
-        yield name, column.cast(pa.duration("us"), safe=False).cast(pa.int64())
-    elif not pa.types.is_nested(kind):
-        is_number = pa.types.is_primitive(kind) and not pa.types.is_temporal(kind)
+    if not pa.types.is_nested(column.type):
+        is_number = pa.types.is_primitive(column.type) and not pa.types.is_temporal(column.type)
         yield name, column if is_number else column.cast(pa.large_string())
-    elif str((values := pc.list_flatten(column)).type) in ("string", "large_string", "string_view"):
+        return
+    try:
+        numbers = pc.list_flatten(column).cast(pa.float64()).to_numpy()
+    except pa.ArrowInvalid:
         yield name, pc.binary_join(column.cast(pa.list_(pa.string())), ", ")
-    else:
-        numbers = values.cast(pa.float64()).to_numpy()
-        lengths = pc.list_value_length(column).fill_null(0).to_numpy()
-        width = lengths.max()
-        for row in np.flatnonzero(lengths % max(width, 1) | (width == 0))[:1]:
-            kind = InputError if must_fit and width else pa.ArrowInvalid
-            raise kind(f"{source}, row {row + 1}: the lists in column {name!r} differ in length")
-        if not lengths.all():  # a row with no list has gaps
-            numbers, filled = np.full((len(column), width), np.nan), numbers
-            numbers[lengths > 0] = filled.reshape(-1, width)
-        matrix = numbers.reshape(len(column), width)
-        yield from ((f"{name}[{k}]", pa.chunked_array([matrix[:, k]])) for k in range(width))
+        return
+    lengths = pc.list_value_length(column).fill_null(0).to_numpy()
+    width = lengths.max()
+    if not width or (lengths % width).any():
+        raise ValueError("lists that differ in length" if width else "empty")
+    if not lengths.all():  # a row with no list has gaps
+        numbers, filled = np.full((len(column), width), np.nan), numbers
+        numbers[lengths > 0] = filled.reshape(-1, width)
+    matrix = numbers.reshape(len(column), width)
+    yield from ((f"{name}[{k}]", pa.chunked_array([matrix[:, k]])) for k in range(width))

@@ -15,7 +15,8 @@ FILE_COLUMN = re.compile(
     r"(?i)(.*[ ._-])?(id|image|img|file|photo|picture)([ ._-]?(id|name|code|path))?"
 )
 FILE_NAME = re.compile(
-    r"(?i).+\.(png|jpe?g|jfif|bmp|gif|tiff?|webp|p[bgp]m|dcm|npy|wav|mp[34]|flac|ogg|avi|txt)"
+    r"(?i)\S+( \S+){0,3}"
+    r"\.(png|jpe?g|jfif|bmp|gif|tiff?|webp|p[bgp]m|dcm|npy|wav|mp[34]|flac|ogg|avi|txt)"
 )
 
 
@@ -43,6 +44,17 @@ class Header:
             return int(name) - 1 if int(name) > 0 else self.count + int(name)
         known = listing([self.name(column) for column in range(self.count)])
         raise InputError(f"{self.source} has no column {name!r}; it has {known}")
+
+    def find_all(self, names: Sequence[str]) -> list[int]:
+        """The name of a record or a list stands for all of its parts."""
+        found = []
+        for name in names:
+            starts = (f"{name}.", f"{name}[") if self.match([name]) == [None] else ()
+            parts = [
+                c for c in range(self.count if starts else 0) if self.name(c).startswith(starts)
+            ]
+            found += parts or [self.find(name)]
+        return found
 
     def match(self, wanted: Sequence[str]) -> list[int | None]:
         """Each name's column, or None. An exact spelling wins over a similar one."""

@@ -1,5 +1,6 @@
 """Image files as rows of bytes."""
 
+import io
 import math
 import statistics
 import warnings
@@ -23,7 +24,19 @@ LARGEST_KEPT = 64  # training images of one size, up to this side, are used as t
 REDUCED, DRAFT = (32, 32), (800, 800)
 PALE, VIVID = 4, 16  # levels; a grey picture's colours differ by less, even in a JPEG
 
-Sources = Sequence[Path | Image.Image]
+
+class Embedded(io.BytesIO):
+    """An image file inside a table."""
+
+    def __init__(self, data: bytes | None, place: str) -> None:
+        super().__init__(data or b"")
+        self.place = place
+
+    def __repr__(self) -> str:
+        return self.place
+
+
+Sources = Sequence[Path | Embedded | Image.Image]
 
 
 def is_image(path: Path) -> bool:
@@ -49,7 +62,7 @@ def read(files: Sources, request: Request, source: object) -> tuple[np.ndarray, 
     tinted = False
     for at, file in enumerate(files):
         picture = _open(file)
-        x[at] = as_row(picture, reading, file if isinstance(file, Path) else f"picture {at + 1}")
+        x[at] = as_row(picture, reading, f"picture {at + 1}" if picture is file else file)
         tinted = tinted or (not schema and len(shape) == 2 and _tint(picture) > PALE)
     if schema:
         return x, schema
@@ -103,7 +116,7 @@ def as_row(picture: Image.Image, schema: Schema, source: object) -> np.ndarray:
     return np.asarray(picture.resize((width, height), Image.Resampling.LANCZOS)).ravel()
 
 
-def _open(file: Path | Image.Image) -> Image.Image:
+def _open(file: Path | Embedded | Image.Image) -> Image.Image:
     if isinstance(file, Image.Image):
         return file
     try:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -36,8 +36,10 @@ def load_dataset(
     progress: Progress | None = None,
     data: Any = None,
     schema: Schema | None = None,
+    learnt: Sequence[Label] = (),
 ) -> Dataset:
-    """`data` is a data frame or (X, y), in place of a name. A given `schema` is kept."""
+    """`data` is a data frame or (X, y), in place of a name. `schema` and `learnt` are a model's."""
+    named = (*options.digits, *map(str, learnt))
     name, notes = known_name(options.dataset or "mnist") if data is None else "data", []
     request = Request(replace(options, dataset=name), schema, again=schema is not None)
     try:
@@ -55,7 +57,7 @@ def load_dataset(
         mnist.SETS[name].classes if name in mnist.SETS else toys.CLASSES.get(name, ())
     )
     known = known or find_classes(
-        train.labels, f"the label {train.schema.label or 'array'} of {name}", options.digits
+        train.labels, f"the label {train.schema.label or 'array'} of {name}", named
     )
     wanted = options.digits or (("0", "1") if name in ("mnist", mnist.SAMPLE) else ())
     classes = choose_classes(known, wanted, name, numbered=name in (*mnist.SETS, "iris"))
@@ -68,7 +70,7 @@ def load_dataset(
         None,
         standardize=options.standardize and scalable,
         truth_table=name in toys.NAMES,
-        notes=notes + train.notes + _unlabelled(train.labels, "row", options),
+        notes=notes + train.notes + _unlabelled(train.labels, "row", named),
         in_memory=data is not None,
     )
 
@@ -90,7 +92,7 @@ def load_dataset(
     if unknown and not wanted:
         raise InputError(f"the test rows have classes that training lacks: {listing(unknown)}")
     dataset.test = test.of_classes(classes)
-    dataset.notes += _unlabelled(test.labels, "test row", options)
+    dataset.notes += _unlabelled(test.labels, "test row", named)
     if len(dataset.test) == 0:
         raise InputError(f"the test rows have none of the classes {listing(classes)}")
     seen = name not in NAMES and copies.leaked(dataset.train, dataset.test)
@@ -300,8 +302,8 @@ def _refuse_table_options(request: Request, *others: str, source: Path | None = 
         raise SettingError("keep", "applies only to tables")
 
 
-def _unlabelled(labels: Labels, noun: str, options: DataOptions) -> list[str]:
-    marks = [at for at, label in enumerate(labels.values) if is_missing(label, options.digits)]
+def _unlabelled(labels: Labels, noun: str, named: Sequence[str]) -> list[str]:
+    marks = [at for at, label in enumerate(labels.values) if is_missing(label, named)]
     count = int(np.isin(labels.codes, [-1, *marks]).sum())
     spelled = (
         f" ({listing([labels.values[at] for at in marks])}; --classes can list it)" if marks else ""

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from ..utils.errors import InputError
-from .cells import Cells
+from .cells import MISSING, Cells
 from .header import LABEL_NAMES, name_key
 
 TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
@@ -29,8 +29,11 @@ def check_for_second_header(cells: Cells, label: int) -> None:
 def _is_unlike_all(cells: Cells) -> bool:
     """Has the first row a word of its own in every column of few words, as a survey's questions?"""
     worded = [cells.distinct(c) for c in range(cells.header.count) if cells.has_words(c)]
-    few = [codes for codes, found in worded if 3 * len(found) <= cells.rows]
-    return len(few) >= 3 and all(np.count_nonzero(codes == codes[0]) == 1 for codes in few)
+    few = [(codes, found) for codes, found in worded if 3 * len(found) <= cells.rows]
+    return len(few) >= 3 and all(
+        np.count_nonzero(codes == codes[0]) == 1 and found[codes[0]].casefold() not in MISSING
+        for codes, found in few
+    )
 
 
 def check_for_footnote(cells: Cells, label: int) -> None:

@@ -15,6 +15,7 @@ FEATURES = ("number", "category", "text")
 IDENTIFIER, EMPTY, DATE, DATE_NUMBER = "identifier", "empty", "date", "date as a number"
 UNIQUE, UNITS, STRAY = "near-unique text", "numbers with units", "a few stray cells"
 FILES = "file names"
+UNREPEATED = "whole numbers that never repeat"  # the label will show if they are an identifier
 
 NO_NAME = re.compile(r"(?i)|unnamed: ?\d+")
 SURE_IDENTIFIER = re.compile(
@@ -22,6 +23,7 @@ SURE_IDENTIFIER = re.compile(
 )
 MAYBE_IDENTIFIER = re.compile(r"(?i)#|row|.*(id|no\.?|nr\.?|number)")
 IDENTIFIER_IF_MANY = re.compile(r"(?i)rownames?|subject|participant|patient|id[ ._-].*")
+R_INDEX = re.compile(r"X(\.\d)?|\.\.\.1")  # as R calls old row names, once it has read them
 RANK_NAME = re.compile(r"(?i)rank|place|position")  # these never repeat either
 KEY_NAME = re.compile(r"(?i:(.*(?<!of)[ ._-])?(key|code|num|ref)|.*#)|.*[a-z](Key|Code|Num|Ref)")
 ENDS_BY_CHANCE = re.compile(r".*[a-z](id|no)|.*[A-Z](ID|NO)")  # as in paid and casino
@@ -45,14 +47,14 @@ FEW_STRAYS = 5  # different words, in a column that is still one of numbers
 
 def role_of(cells: Cells, column: int) -> str:
     """One of `FEATURES`, or the reason why the column is none."""
-    if column in cells.nominal:
-        return "category"
+    if column in cells.nominal or column in cells.unread:
+        return cells.unread.get(column, "category")
     typed, data = cells.is_typed(column), cells.columns[column]
     if data.null_count == len(data) or not (typed or cells.sample(column)):
         return EMPTY
     if typed or _is_numeric(cells, column):
-        if _identifies(cells, column):
-            return IDENTIFIER
+        if role := _as_identifier(cells, column):
+            return role
         return DATE_NUMBER if _holds_dates(cells, column) else "number"
     name = cells.header.names[column] if cells.header.names else "?"
     if NO_NAME.fullmatch(name) and 20 * _counts(cells, column)[1] < cells.rows:
@@ -122,14 +124,15 @@ def _is_numeric(cells: Cells, column: int) -> bool:
         at for at, c in enumerate(found) if c.casefold() not in MISSING and not NUMBER.fullmatch(c)
     ]
     few_rows = np.isin(codes, strays).sum() <= max(1, cells.rows // 50)
-    kinds = {re.sub(rf"{BOUND}[-\d.,]+|^[-\d.,]+ ", "", found[at]) for at in strays}  # 148 H, 99 H
+    remark = BOUND + r"[-\d.,]+" + ("" if seldom_repeats(cells, column) else r"|^[-\d.,]+ ")
+    kinds = {re.sub(remark, "", found[at]) for at in strays}  # 148 H, 99 H
     return bool(
         few_rows
         or (len(kinds) <= FEW_STRAYS and len(found) - len(strays) + len(kinds) > FEW_VALUES)
     )
 
 
-def _identifies(cells: Cells, column: int) -> bool:
+def _as_identifier(cells: Cells, column: int) -> str | None:
     """In a file sorted by class, a number that follows the rows would give the class away."""
     name = cells.header.names[column] if cells.header.names else "?"
     sure, maybe = SURE_IDENTIFIER.fullmatch(name), MAYBE_IDENTIFIER.fullmatch(name)
@@ -137,21 +140,25 @@ def _identifies(cells: Cells, column: int) -> bool:
         maybe = if_many  # a few subjects may be the classes
     first = cells.columns[column][:50]
     if not (sure or maybe) and len(pc.unique(first)) < 0.8 * len(first):
-        return False
+        return None
     if (values := _whole_numbers(cells, column)) is None:
-        return bool(column == 0 and NO_NAME.fullmatch(name) and _names_copies(cells))
+        return (
+            IDENTIFIER if column == 0 and NO_NAME.fullmatch(name) and _names_copies(cells) else None
+        )
     steps, distinct = np.diff(values), len(pc.unique(cells.columns[column]))
     against, along = sorted((np.count_nonzero(steps < 0), np.count_nonzero(steps > 0)))
     in_order = len(steps) >= 2 and against <= min(len(steps) / 20, along / 4)
-    if sure or _never_repeats(name, values) or (maybe and in_order and distinct > 2):
-        return True
+    if sure or _is_row_name(name, column, values) or (maybe and in_order and distinct > 2):
+        return IDENTIFIER
     count, unique = len(values), distinct == len(values)
     if count < 10 or distinct < 0.9 * count:
-        return False
+        return None
     shuffled_counter = unique and np.ptp(values) + 1 == count
     is_key = KEY_NAME.fullmatch(name) and values.max() < 10 * values.min()  # of like lengths
     named_so = is_key or (maybe and not ENDS_BY_CHANCE.fullmatch(name))
-    return bool(in_order or shuffled_counter or (named_so and count >= (30 if unique else 200)))
+    if in_order or shuffled_counter or (named_so and count >= (30 if unique else 200)):
+        return IDENTIFIER
+    return UNREPEATED if _never_repeats(name, values) else None
 
 
 def _names_copies(cells: Cells) -> bool:
@@ -160,6 +167,10 @@ def _names_copies(cells: Cells) -> bool:
     in_form = all(re.fullmatch(r"[1-9]\d*(\.[1-9]\d*)?", cell) for cell in some)
     has_originals = 4 * sum(map(str.isdecimal, some)) > len(some)
     return in_form and has_originals and _counts(cells, 0)[0] == cells.rows
+
+
+def _is_row_name(name: str, column: int, values: np.ndarray) -> bool:
+    return bool(column == 0 or R_INDEX.fullmatch(name)) and _never_repeats(name, values)
 
 
 def _never_repeats(name: str, values: np.ndarray) -> bool:
@@ -196,7 +207,7 @@ def is_sort_key(cells: Cells, column: int, labels: np.ndarray) -> bool:
         return False
     if (values := _whole_numbers(cells, column)) is None:
         return False
-    if _never_repeats(name, values):
+    if _is_row_name(name, column, values):
         return False
     counts_rows = np.ptp(values) < 5 * len(values) and len(np.unique(values)) == len(values)
     like_timestamps = np.ptp(values) < 0.1 * np.abs(values).max()
@@ -227,7 +238,7 @@ def guess_label(cells: Cells, roles: dict[int, str]) -> int:
     """The one column among `roles` that can be meant. If two can, the user is asked."""
     keys = {column: name_key(cells.header.name(column)) for column in roles}
     likely = [c for c in roles if keys[c] in LIKELY_LABEL_NAMES and _has_classes(cells, c, roles)]
-    real = [column for column, role in roles.items() if role in ("number", "category")]
+    real = [column for column, role in roles.items() if role in ("number", "category", UNREPEATED)]
     found = [c for c in roles if keys[c] in LABEL_NAMES or c in likely] or _by_place(
         cells, real, roles
     )

@@ -28,6 +28,8 @@ class Schema:
     black: float = 0.0  # in such files
     paper: int | None = None  # the grey behind transparent pixels
 
+    listed_by: str | None = None  # the column of a table that named the images
+
     columns: tuple[str, ...] | None = None  # for a table: the features' names
     kinds: tuple[Kind, ...] | None = None  # ... and their kinds, unless all are numbers
     forms: dict[str, str] | None = None  # by name, for numbers with a unit: "1,234.5 kg"

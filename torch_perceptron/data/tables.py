@@ -4,8 +4,7 @@ import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,15 +12,18 @@ import pyarrow as pa
 from ..utils import limits
 from ..utils.errors import InputError, SettingError
 from ..utils.text import listing
-from . import images, odd_rows, picture_lists, quantities, roles
+from . import odd_rows, picture_lists, quantities, roles
 from .arrays import describe
-from .cells import NO_CATEGORY, Cells
+from .cells import BYTES, NO_CATEGORY, Cells
 from .dataset import Request, Rows
 from .header import FILE_COLUMN, LABEL_NAMES, name_key
 from .labels import Labels
-from .schema import Kind, Schema
+from .schema import Schema
+from .selection import Selection
 from .table import Table
 
+IMAGE_NAME = re.compile("(?i)image|img|photo|picture")
+FEWEST_PIXELS = 64  # so many features are the image itself
 PIXEL_NAME = re.compile(r"(pixel|pix|px|p|column)?[ _]?\d+([x_]\d+)?", re.IGNORECASE)
 
 
@@ -39,82 +41,37 @@ def as_rows(cells: Cells, request: Request, labels: Labels | None = None) -> Row
 
 
 def _for_training(cells: Cells, request: Request, labels: Labels | None) -> Rows:
-    options, header = request.options, cells.header
-    chosen, excluded = (
-        [header.find(name) for name in names] for names in (options.features, options.exclude)
-    )
-    told = dict.fromkeys(map(header.find, options.categorical), "category")
-    told |= dict.fromkeys(map(header.find, options.text), "text")
-    role = {c: told.get(c) or roles.role_of(cells, c) for c in range(header.count)}
-    target = None if options.label is None else header.find(options.label)
-    notes = []
-    if target is None and labels is None:
-        taken = {*chosen, *excluded, *told}
-        target = roles.guess_label(cells, {c: r for c, r in role.items() if c not in taken})
-        notes.append(f"Took {header.name(target)!r} for the label. --label chooses another.")
-    if target in chosen or len(set(chosen)) < len(chosen):
-        raise InputError(f"{cells.source}: a feature is named twice, or is also the label")
-
-    free = [c for c in role if c != target and c not in excluded]
-    forms = {
-        c: form
-        for c in free
-        if c not in told and (form := quantities.as_feature(cells, c, role[c]))
-    }
-    role |= dict.fromkeys(forms, "number")
-    role |= {c: "category" for c in free if role[c] == roles.UNITS and roles.has_codes(cells, c)}
-    for column in (c for c in free if role[c] == roles.IDENTIFIER):
-        codes = labels.codes if labels else cells.distinct(cast(int, target))[0]
-        role[column] = "number" if roles.is_sort_key(cells, column, codes) else roles.IDENTIFIER
-    if chosen:
-        chosen = [c for c in dict.fromkeys([*chosen, *told]) if c in free]
-    else:
-        chosen = [c for c in free if role[c] in roles.FEATURES]
-    if not chosen:  # short texts, and nothing else
-        unique = (c for c in free if role[c] == roles.UNIQUE)
-        chosen = [c for c in unique if not FILE_COLUMN.fullmatch(header.name(c))][:1]
-    wants_images = not chosen or options.kind == "images"
-    if wants_images and (listed := picture_lists.read(cells, request, target)):
-        own = None if target is None else cells.labels(target)
-        return replace(listed, labels=own, notes=notes + listed.notes)
-    why = {
-        c: "excluded" if c in excluded else "not chosen" if role[c] in roles.FEATURES else role[c]
-        for c in sorted(role.keys() - {target, *chosen})
-    }
-    left_out = listing([f"{header.name(column)} ({reason})" for column, reason in why.items()])
+    options, name = request.options, cells.header.name
+    selection = Selection(cells, options, labels)
+    label, chosen, notes = selection.label, selection.chosen, selection.notes
+    if listed := _listed_images(cells, request, selection):
+        if label is not None:
+            listed.labels, listed.schema = (
+                cells.labels(label),
+                replace(listed.schema, label=name(label)),
+            )
+        return replace(listed, notes=notes + listed.notes)
+    left_out, unused = selection.left_out(), selection.unused
     if not chosen:
-        rest = f"; --features can keep one of {left_out}" if why else ""
+        rest = f"; --features can keep one of {left_out}" if unused else ""
+        if any(FILE_COLUMN.fullmatch(name(column)) for column in unused):
+            rest = f", and names no images in its folder{rest}"
         raise InputError(f"{cells.source} has no column to learn from{rest}")
-    notes += [f"Left out: {left_out}. --features chooses the columns."] if why else []
-    if any(role[c] == roles.FILES and images.is_image(Path(cells.sample(c)[0])) for c in why):
-        notes.append("--kind images learns from the images that it names instead.")
+    notes += [f"Left out: {left_out}. --features chooses the columns."] if unused else []
+    if any(selection.role[c] in (roles.FILES, BYTES) or IMAGE_NAME.search(name(c)) for c in unused):
+        notes.append("If the table lists images, --kind images learns from those instead.")
 
-    names = tuple(map(header.name, chosen))
-    header.match(names)  # refuses a name that stands twice
-    instead = dict.fromkeys((roles.IDENTIFIER, roles.EMPTY, roles.DATE_NUMBER), "number")
-    instead |= dict.fromkeys((roles.UNIQUE, roles.FILES), "text")
-    kinds = tuple(
-        cast(Kind, role[c] if role[c] in roles.FEATURES else instead.get(role[c], "category"))
-        for c in chosen
-    )
-    schema = Schema(
-        len(names),
-        columns=names,
-        kinds=None if set(kinds) == {"number"} else kinds,
-        forms={header.name(c): forms[c] for c in chosen if c in forms} or None,
-        gaps=True,
-        label=None if target is None else header.name(target),
-        header=tuple(map(header.name, role)),
-        skipped=tuple(header.name(c) for c in why if role[c] != "number"),
-    )
-    if target is not None:
-        odd_rows.check_for_second_header(cells, target)
-        odd_rows.check_for_footnote(cells, target)
-        labels = cells.labels(target)
+    schema = selection.schema()
+    if label is not None:
+        odd_rows.check_for_second_header(cells, label)
+        odd_rows.check_for_footnote(cells, label)
+        labels = cells.labels(label)
     x = _values(cells, chosen, schema)
-    like_pixels = len(names) == 784 or all(map(PIXEL_NAME.fullmatch, names))
+    like_pixels = schema.width == 784 or all(map(PIXEL_NAME.fullmatch, schema.feature_names))
     if schema.kinds and options.kind == "images":
-        raise SettingError("kind", "images needs a table of numbers alone")
+        raise SettingError(
+            "kind", "images needs a table of numbers alone, or one that names images in its folder"
+        )
     if not schema.kinds and (like_pixels or options.kind):
         found = describe(x, cells.source, options.kind)
         if found.image_shape:
@@ -127,6 +84,17 @@ def _for_training(cells: Cells, request: Request, labels: Labels | None) -> Rows
             )
             x = schema.conform(x, cells.source)
     return Rows(x, labels, schema, notes)
+
+
+def _listed_images(cells: Cells, request: Request, selection: Selection) -> Rows | None:
+    """If they are asked for, or if the table has nothing else to learn from."""
+    options, chosen = request.options, selection.chosen
+    if options.kind == "images" and len(chosen) < FEWEST_PIXELS:
+        return picture_lists.read(cells, request, chosen if options.features else selection.free)
+    is_told = options.features or options.text or options.categorical or options.kind
+    if is_told or not all(FILE_COLUMN.fullmatch(cells.header.name(c)) for c in chosen):
+        return None
+    return picture_lists.read(cells, request, selection.free)
 
 
 def _for_model(cells: Cells, schema: Schema, request: Request) -> Rows:
@@ -152,7 +120,8 @@ def _for_model(cells: Cells, schema: Schema, request: Request) -> Rows:
         usual = [c for c in range(header.count) if name_key(header.name(c)) in LABEL_NAMES]
         target = next((c for c in [*own, *usual] if c is not None and c not in chosen), None)
 
-    listed = picture_lists.read(cells, request, target) if lists else None
+    others = [column for column in range(header.count) if column != target]
+    listed = picture_lists.read(cells, request, others) if lists else None
     if not listed and len(set(chosen)) < schema.width:
         numbered = header.names == list(map(str, range(header.count)))  # pandas' default is no name
         one_text = schema.kinds == ("text",) and (header.count == 1 or not header.names)

@@ -39,7 +39,9 @@ def read_text(path: Path) -> str:
     del blocks
     text = UnicodeDammit(data, user_encodings=ENCODINGS).unicode_markup if data else ""
     if text is None or "\0" in text:
-        raise InputError(f"{path} is not a text table or document; save it as text in UTF-8")
+        raise InputError(
+            f"{path} is not a text table or document; save it as CSV or text, in UTF-8"
+        )
     return text
 
 

@@ -76,7 +76,8 @@ def _codes_for(dataset: Dataset) -> GapCodes | None:
     if not (names and dataset.schema.gaps and dataset.standardize):
         return None
     if layer := GapCodes.if_needed(dataset.train):
-        found = [f"{layer.codes[at]:.10g} in {names[c]}" for c, at in layer.coded.T.nonzero()]
+        pairs = zip(layer.codes.tolist(), layer.coded.tolist(), strict=True)
+        found = [f"{code:.10g} in {names[column]}" for code, column in pairs]
         dataset.notes.append(f"Took these for gaps, being far from the rest: {listing(found)}.")
     return layer
 

@@ -68,8 +68,10 @@ def execute(
         if options.learning.device != "auto":
             choose_device(options.learning.device)  # fail before any download
         audience.progress("Reading the data")
-        schema = earlier.schema if earlier else None
-        dataset = load_dataset(options.data, options.learning.seed, audience.progress, data, schema)
+        learnt = (earlier.schema, earlier.classes) if earlier else (None, ())
+        dataset = load_dataset(
+            options.data, options.learning.seed, audience.progress, data, *learnt
+        )
         if "filters" in given and not dataset.schema.image_shape:
             raise SettingError("filters", f"applies only to images, and {dataset.name} has none")
         audience.progress("Preparing the features and the kernel")

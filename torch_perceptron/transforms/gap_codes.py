@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ..data.table import Table, numbers_in
 from ..training.loader import Loader
+from ..utils.arrays import as_rows
 from .chain import OnNumbers
 
 NINES = [10**digits - 1 for digits in range(2, 10)] + [999.9, 9999.9]
@@ -20,27 +21,29 @@ class GapCodes(OnNumbers):
     """Turns them into NaN. If one was a real value, the indicator of its gap still tells of it."""
 
     name, stored = "gap-codes", ("codes", "coded")
-    codes: Tensor  # [codes]
-    coded: Tensor  # bool [codes, columns]
+    codes: Tensor  # [pairs]
+    coded: Tensor  # [pairs], each code's column
 
     @classmethod
     def if_needed(cls, rows: Loader) -> "GapCodes | None":
-        x = numbers_in(rows.x)
-        coded = np.zeros((len(CODES), x.shape[1]), bool)
-        for column in np.flatnonzero((np.fmax.reduce(x) >= 97) | (np.fmin.reduce(x) <= -99)):
-            coded[:, column] = _codes_among(
-                x[:, column][slice(None) if rows.rows is None else rows.rows]
-            )
-        layer, used = cls(), coded.any(1)
-        layer.codes, layer.coded = torch.from_numpy(CODES[used]), torch.from_numpy(coded[used])
-        return layer if used.any() else None
+        x, some = numbers_in(rows.x), slice(None) if rows.rows is None else rows.rows
+        suspects = np.flatnonzero((np.fmax.reduce(x) >= 97) | (np.fmin.reduce(x) <= -99))
+        pairs = [(code, c) for c in suspects for code in CODES[_codes_among(x[:, c][some])]]
+        if not pairs:
+            return None
+        layer = cls()
+        layer.codes, layer.coded = map(torch.tensor, zip(*pairs, strict=True))
+        return layer
 
     def change(self, x: Tensor) -> Tensor:
-        is_code = x.float()[:, None] == self.codes.float()[:, None]  # [rows, codes, columns]
-        return torch.where((is_code & self.coded).any(1), torch.nan, x.double())
+        is_code = x[:, self.coded].float() == self.codes.float()  # [rows, pairs]
+        gaps = torch.where(is_code, torch.nan, 0.0).double()  # NaN stays NaN when added
+        return x.double().scatter_add(1, self.coded.expand_as(gaps), gaps)
 
     def cleaned(self, rows: Any) -> Any:
-        x = self.change(torch.tensor(numbers_in(rows), device=self.codes.device)).numpy(force=True)
+        if type(x := numbers_in(rows)) is not np.ndarray:
+            return rows
+        x = self.change(as_rows(x).to(self.codes.device)).numpy(force=True)
         return replace(rows, numbers=x) if isinstance(rows, Table) else x
 
 
@@ -53,7 +56,8 @@ def _codes_among(values: np.ndarray) -> np.ndarray:
     others = values[~is_code & ~np.isnan(values)].astype(np.float64)
     if len(others) and (spread := np.ptp(others)):
         low, high = others.min(), others.max()
-        far = (high + spread < CODES) | ((0 if low >= 0 else low - spread) > CODES)
+        above, below = max(spread, high / 4), max(spread, -low / 4)  # 98 is near 95 and 96
+        far = (high + above < CODES) | ((0 if low >= 0 else low - below) > CODES)
         counts = np.array([np.count_nonzero(values[is_code] == code) for code in CODES])
         found = far & (counts >= np.where(np.abs(CODES) >= SURE_ALONE, 1, 2))
     return found

@@ -1,0 +1,114 @@
+"""Which of a training table's columns is the label, which are learnt from, and as what."""
+
+from typing import cast
+
+import numpy as np
+
+from ..settings import DataOptions
+from ..utils.errors import InputError
+from ..utils.text import listing
+from . import leaks, quantities, roles
+from .cells import Cells
+from .header import FILE_COLUMN
+from .labels import Labels
+from .schema import Kind, Schema
+
+# What a column that would be left out becomes if the user asks for it. Others become categories.
+AS_NUMBER = (roles.IDENTIFIER, roles.UNREPEATED, roles.EMPTY, roles.DATE_NUMBER)
+IF_ASKED_FOR = dict.fromkeys(AS_NUMBER, "number") | dict.fromkeys(
+    (roles.UNIQUE, roles.FILES), "text"
+)
+
+
+class Selection:
+    """`labels` are those of a table that has none of its own."""
+
+    def __init__(self, cells: Cells, options: DataOptions, labels: Labels | None) -> None:
+        self.cells, self.notes, header = cells, list[str](), cells.header
+        asked, excluded = map(header.find_all, (options.features, options.exclude))
+        told = dict.fromkeys(map(header.find, options.categorical), "category")
+        told |= dict.fromkeys(map(header.find, options.text), "text")
+        self.role = role = {c: told.get(c) or roles.role_of(cells, c) for c in range(header.count)}
+        label = None if options.label is None else header.find(options.label)
+        if label is None and labels is None:
+            taken = {*asked, *excluded, *told, *cells.inner}
+            label = roles.guess_label(cells, {c: r for c, r in role.items() if c not in taken})
+            self.notes.append(
+                f"Took {header.name(label)!r} for the label. --label chooses another."
+            )
+        if label in asked or len(set(asked)) < len(asked):
+            raise InputError(f"{cells.source}: a feature is named twice, or is also the label")
+
+        self.label, self.excluded = label, set(excluded)
+        self.free = [c for c in role if c != label and c not in self.excluded]
+        codes = labels.codes if labels else cells.distinct(cast(int, label))[0]
+        self._refine([c for c in self.free if c not in told], codes)
+        if asked:
+            self.chosen = [c for c in dict.fromkeys([*asked, *told]) if c in self.free]
+            return
+        self.chosen = [c for c in self.free if role[c] in roles.FEATURES]
+        self._leave_out_the_label([c for c in self.chosen if c not in told], codes)
+        if not self.chosen:  # short texts, and nothing else
+            unique = (c for c in self.free if role[c] == roles.UNIQUE)
+            self.chosen = [c for c in unique if not FILE_COLUMN.fullmatch(header.name(c))][:1]
+
+    def _refine(self, columns: list[int], labels: np.ndarray) -> None:
+        cells, role = self.cells, self.role
+        forms = {c: quantities.as_feature(cells, c, role[c]) for c in columns}
+        self.forms = {column: form for column, form in forms.items() if form}
+        for column in columns:
+            if column in self.forms:
+                role[column] = "number"
+            elif role[column] == roles.UNITS and roles.has_codes(cells, column):
+                role[column] = "category"
+            elif role[column] == roles.IDENTIFIER and roles.is_sort_key(cells, column, labels):
+                role[column] = "number"
+            elif role[column] == roles.UNREPEATED:
+                leaked = leaks.sorts_classes(cells.parsed(column), labels)
+                role[column] = roles.IDENTIFIER if leaked else "number"
+
+    def _leave_out_the_label(self, columns: list[int], labels: np.ndarray) -> None:
+        names = self.cells.header.names or [""] * self.cells.header.count
+        label = "" if self.label is None else names[self.label]
+        twins, again = leaks.twins_and_fellows(self.cells, columns, labels)
+        again += [c for c in twins if leaks.is_named_like(names[c], label)]
+        if len(again) < len(self.free):  # or else they are all that the user gave
+            self.role |= dict.fromkeys(again, leaks.LABEL_AGAIN)
+            self.chosen = [c for c in self.chosen if c not in again]
+        if kept := [self.cells.header.name(c) for c in twins if c in self.chosen]:
+            self.notes.append(
+                f"The label can be read off {listing(kept)}. If that is a leak, --exclude it."
+            )
+
+    @property
+    def unused(self) -> list[int]:
+        return sorted(self.role.keys() - {self.label, *self.chosen})
+
+    def left_out(self) -> str:
+        def reason(column: int) -> str:
+            role = "not chosen" if self.role[column] in roles.FEATURES else self.role[column]
+            return "excluded" if column in self.excluded else role
+
+        return listing([f"{self.cells.header.name(c)} ({reason(c)})" for c in self.unused])
+
+    def schema(self) -> Schema:
+        name, role = self.cells.header.name, self.role
+        names = tuple(map(name, self.chosen))
+        self.cells.header.match(names)  # refuses a name that stands twice
+        kinds = tuple(
+            cast(
+                Kind,
+                role[c] if role[c] in roles.FEATURES else IF_ASKED_FOR.get(role[c], "category"),
+            )
+            for c in self.chosen
+        )
+        return Schema(
+            len(names),
+            columns=names,
+            kinds=None if set(kinds) == {"number"} else kinds,
+            forms={name(c): self.forms[c] for c in self.chosen if c in self.forms} or None,
+            gaps=True,
+            label=None if self.label is None else name(self.label),
+            header=tuple(map(name, role)),
+            skipped=tuple(name(c) for c in self.unused if role[c] != "number"),
+        )
