@@ -95,7 +95,7 @@ def test_the_column_is_chosen_by_the_user_and_remembered(tmp_path, labels):
 
 
 def test_one_hot_labels_and_a_wide_submission(tmp_path, labels):
-    frame = pd.get_dummies(pd.Series(labels[:150]), dtype=int)
+    frame = pd.get_dummies(pd.Series(labels[:150]), dtype=float).assign(unknown=0.0)
     frame.to_csv(tmp_path / "train.csv", index_label="image")
     model = train(tmp_path / "train.csv", label="one").model
     pd.DataFrame(0.5, range(30), list(map("p{}".format, range(120)))).to_csv(

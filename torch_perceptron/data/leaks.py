@@ -24,9 +24,9 @@ def twins_and_fellows(
         codes, found = cells.distinct(column)
         if _agree(codes, labels):
             twins.append(column)
-        elif len(sizes) == 2 and set(found) == {"0", "1"}:
-            is_set = codes == found.index("1")
-            if np.ptp(labels[is_set]) == 0:
+        elif len(sizes) == 2 and set(found) <= {"0", "1", "0.0", "1.0"}:
+            is_set = cells.parsed(column) == 1
+            if not is_set.any() or np.ptp(labels[is_set]) == 0:
                 fellows.append(column)
                 covered += is_set
     is_one_hot = not twins and covered.max() == 1 and _agree(covered, labels)

@@ -80,8 +80,9 @@ def role_of(cells: Cells, column: int) -> str:
 
 def _are_lists(cells: list[str]) -> bool:
     """Like Comedy|Drama, or a survey's ticked boxes: a few items, in many more combinations."""
-    items = {item.strip() for cell in cells for item in re.split("[,;|]", cell)}
-    return 2 * len(items) < len(set(cells))
+    lists = [re.split("[,;|]", cell) for cell in set(cells)]
+    items = {item.strip() for listed in lists for item in listed}
+    return 2 * len(items) < len(lists) and len(set(map(len, lists))) > 1  # unlike Smith, John
 
 
 def has_codes(cells: Cells, column: int) -> bool:
@@ -148,7 +149,7 @@ def _as_identifier(cells: Cells, column: int) -> str | None:
     steps, distinct = np.diff(values), len(pc.unique(cells.columns[column]))
     against, along = sorted((np.count_nonzero(steps < 0), np.count_nonzero(steps > 0)))
     in_order = len(steps) >= 2 and against <= min(len(steps) / 20, along / 4)
-    if sure or _is_row_name(name, column, values) or (maybe and in_order and distinct > 2):
+    if sure or _is_r_index(name, values) or (maybe and in_order and distinct > 2):
         return IDENTIFIER
     count, unique = len(values), distinct == len(values)
     if count < 10 or distinct < 0.9 * count:
@@ -169,8 +170,8 @@ def _names_copies(cells: Cells) -> bool:
     return in_form and has_originals and _counts(cells, 0)[0] == cells.rows
 
 
-def _is_row_name(name: str, column: int, values: np.ndarray) -> bool:
-    return bool(column == 0 or R_INDEX.fullmatch(name)) and _never_repeats(name, values)
+def _is_r_index(name: str, values: np.ndarray) -> bool:
+    return bool(R_INDEX.fullmatch(name)) and _never_repeats(name, values)
 
 
 def _never_repeats(name: str, values: np.ndarray) -> bool:
@@ -207,7 +208,7 @@ def is_sort_key(cells: Cells, column: int, labels: np.ndarray) -> bool:
         return False
     if (values := _whole_numbers(cells, column)) is None:
         return False
-    if _is_row_name(name, column, values):
+    if _is_r_index(name, values):
         return False
     counts_rows = np.ptp(values) < 5 * len(values) and len(np.unique(values)) == len(values)
     like_timestamps = np.ptp(values) < 0.1 * np.abs(values).max()
