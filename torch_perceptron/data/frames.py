@@ -1,5 +1,6 @@
 """From columns that have types, as in a data frame or a Parquet file, to cells."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -11,6 +12,8 @@ from ..utils import limits
 from ..utils.errors import InputError
 from .cells import BYTES, Cells
 from .header import Header
+
+ROWS_AT_ONCE = 256
 
 Named = Iterator[tuple[str, pa.ChunkedArray]]
 
@@ -40,14 +43,12 @@ def read_records(rows: Any) -> Cells:
 def read_dicts(rows: Iterable[dict[Any, Any]], source: str = "the input") -> Cells:
     """Rows of named cells. A name that some of them lack is a gap there."""
     columns: dict[Any, list[Any]] = {}
-    for count, row in enumerate(rows):
-        for name in row if row.keys() != columns.keys() else ():
-            if name not in columns:
-                columns[name] = [None] * count
-        if count % 1024 == 0 or len(row) < len(columns):
-            limits.check_memory(8 * count * len(columns), source)
-        for name, cells in columns.items():
-            cells.append(row.get(name))
+    for number, batch in enumerate(itertools.batched(rows, ROWS_AT_ONCE)):
+        done, names = number * ROWS_AT_ONCE, dict.fromkeys(itertools.chain(columns, *batch))
+        limits.check_memory(8 * (done + len(batch)) * len(names), source)
+        for name in names:
+            cells = columns[name] = columns.get(name) or [None] * done
+            cells += [row.get(name) for row in batch]
     if not columns:
         raise InputError(f"{source} has no cells")
     return typed_cells(source, list(map(str, columns)), list(map(_as_arrow, columns.values())))

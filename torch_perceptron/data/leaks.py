@@ -1,7 +1,6 @@
 """Columns that give the label away. A model would learn them, and seem to be perfect."""
 
 import numpy as np
-import pyarrow.compute as pc
 
 from .cells import Cells
 from .header import LABEL_NAMES, LIKELY_LABEL_NAMES, name_key
@@ -9,6 +8,7 @@ from .header import LABEL_NAMES, LIKELY_LABEL_NAMES, name_key
 LABEL_AGAIN = "the label again"
 FEWEST_ROWS = 25  # outside the largest class; with fewer, a feature may agree by chance
 MOST_COLUMNS = 300  # among more, a perfect marker may be the very thing that is looked for
+SAMPLED = 100  # rows, which rule most columns out
 SURE_CHANGES = 20  # times fewer than shuffled rows would have
 
 
@@ -20,7 +20,13 @@ def twins_and_fellows(
     if cells.rows - sizes.max() < FEWEST_ROWS or len(columns) > MOST_COLUMNS:
         return [], []
     twins, fellows, covered = [], [], np.zeros(cells.rows, int)
-    for column in (c for c in columns if len(pc.unique(cells.columns[c][:500])) <= len(sizes)):
+    some = np.arange(0, cells.rows, 1 + cells.rows // SAMPLED)
+    for column in columns:
+        pairs = set(
+            zip(cells.columns[column].take(some).to_pylist(), labels[some].tolist(), strict=True)
+        )
+        if len(pairs) > max(len(sizes), 3):  # of a cell and its label; a fellow has three
+            continue
         codes, found = cells.distinct(column)
         if _agree(codes, labels):
             twins.append(column)
