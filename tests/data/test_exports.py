@@ -199,7 +199,8 @@ def test_row_numbers_are_known_in_a_shuffled_sample(tmp_path, jump):
     given = numbers + jump * (numbers // 100)
     assert "Obs" not in read(tmp_path, Obs=given, label=numbers > 400).schema.columns
     noisy = numbers + 100 * CLEAN.noise > 400
-    assert "pick" in read(tmp_path, pick=given, label=noisy).schema.columns
+    assert "row_length" in read(tmp_path, row_length=given, label=noisy).schema.columns
+    assert "score" in read(tmp_path, score=given, label=numbers > 400).schema.columns
 
 
 def test_a_rare_count_is_no_identifier_whatever_its_name(tmp_path):
@@ -222,9 +223,10 @@ def test_a_surveys_questions_under_its_header_are_named(tmp_path):
 
 @pytest.mark.parametrize("unit", ["s", "ms", "ns"])
 def test_durations_agree_in_any_unit(unit):
-    frame = CLEAN.assign(level=pd.to_timedelta(LEVEL, "s").as_unit("us"))
+    frame = CLEAN.assign(level=pd.to_timedelta(LEVEL, "s").as_unit("us")).sort_values("level")
     model, other = train(frame).model, frame.assign(level=frame.level.dt.as_unit(unit))
     np.testing.assert_array_equal(model.predict_proba(frame), model.predict_proba(other))
+    assert list(model.predict(frame.astype({"level": "int64"}))) == list(model.predict(frame))
 
 
 def test_records_and_lists_are_read(tmp_path):
@@ -241,6 +243,20 @@ def test_records_and_lists_are_read(tmp_path):
     np.testing.assert_array_equal(rows.x.numbers[:2], expected)
     assert "a.b.codes (lists that differ in length), a.b.raw (bytes)" in " ".join(rows.notes)
     assert read_file(tmp_path / "nested.parquet", exclude=("a", "vector"))[0].schema.width == 1
+
+
+def test_lists_that_cannot_be_read_are_refused_if_asked_for():
+    with pytest.raises(InputError, match="'a': lists that differ in length"):
+        train(CLEAN.assign(a=[[1.0] * (2 + v % 2) for v in LEVEL]), features=["a"])
+
+
+def test_json_with_keys_that_are_data_and_labels_that_are_missing(tmp_path):
+    rows = [
+        {"a": k / 7, "votes": {f"user{k}": 1}, "label": [1, "no", None][k % 3]} for k in range(90)
+    ]
+    (tmp_path / "rows.json").write_text(json.dumps({"data": rows}))
+    model = train(tmp_path / "rows.json").model
+    assert (model.schema.header, model.classes) == (("a", "votes", "label"), ["1", "no"])
 
 
 def test_a_record_in_the_last_column_is_not_taken_for_the_label():
@@ -277,12 +293,15 @@ def test_json_keeps_values_as_they_are_written(tmp_path):
     [
         {"LabelCode": (LEVEL > 120) * 7},
         {"label_text": np.where(LEVEL > 120, "big", "small")},
-        {"low": (LEVEL <= 80) * 1, "middle": ((LEVEL > 80) & (LEVEL <= 120)) * 1},
+        {"label_text": np.where(LEVEL > 120, "big", "small"), "label": [None, *CLEAN.label[1:]]},
+        {"label_text": [None, *CLEAN.label[1:]]},
+        {"low": LEVEL <= 80, "middle": (LEVEL > 80) & (LEVEL <= 120), "label": LEVEL > 120},
     ],
 )
 def test_the_label_under_another_name_is_left_out(tmp_path, extra):
     assert read(tmp_path, **extra).schema.columns == ("level", "noise", "site")
-    assert train(CLEAN.assign(**extra), features=list(extra)).model.schema.columns == tuple(extra)
+    asked = tuple(name for name in extra if name != "label")
+    assert train(CLEAN.assign(**extra), features=asked).model.schema.columns == asked
 
 
 def test_a_twin_under_an_unrelated_name_is_kept_and_named(tmp_path):
@@ -292,6 +311,9 @@ def test_a_twin_under_an_unrelated_name_is_kept_and_named(tmp_path):
 
 def test_a_flag_that_only_says_much_about_the_label_is_kept(tmp_path):
     assert read(tmp_path, a=(LEVEL > 121) * 1, b=(LEVEL < 60) * 1).schema.width == 5
+    assert (
+        read(tmp_path, a=LEVEL < 60, b=LEVEL > 180, label=abs(LEVEL - 120) > 60).schema.width == 5
+    )
 
 
 def test_a_stored_model_keeps_a_class_that_looks_like_a_gap(tmp_path, command, cli):

@@ -80,6 +80,19 @@ def test_a_lost_or_doubtful_image_is_named(tmp_path, labels):
         train(listed(tmp_path / "train.csv", labels[:150]))
 
 
+def test_a_split_is_a_whole_word_in_any_part_of_the_path(tmp_path, labels):
+    for split in ("train", "test"):
+        (tmp_path / split).mkdir()
+        (tmp_path / "photos" / split).rename(tmp_path / split / "valley")
+    assert (
+        accuracy_of(train(listed(tmp_path / "myTrainingSet.csv", labels[:150], "valley/{}.png")))
+        > 0.8
+    )
+    (tmp_path / "test" / "valley").rename(tmp_path / ".gone")
+    (tmp_path / "train" / "valley").rename(tmp_path / "valley")
+    assert accuracy_of(train(listed(tmp_path / "train.csv", labels[:150]))) > 0.8
+
+
 def test_a_written_folder_is_never_dropped(tmp_path, labels):
     with pytest.raises(InputError, match=r"'other/0\.png' names no image"):
         train(listed(tmp_path / "photos" / "train" / "list.csv", labels[:150], "other/{}.png"))
@@ -112,6 +125,7 @@ def test_images_inside_a_parquet_file(tmp_path, labels):
     model = train(file).model
     assert_equal(model.state_dict(), train((files, labels[:150])).model.state_dict())
     assert list(model.predict(file)) == list(model.predict(files))
+    assert train(file, features=["image"]).model.schema == model.schema
     held[4]["bytes"] = b"\xff"
     pd.DataFrame({"image": held, "label": labels[:150]}).to_parquet(file)
     with pytest.raises(InputError, match="row 5 cannot be read as an image"):

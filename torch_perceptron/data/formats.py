@@ -80,17 +80,24 @@ def _json_rows(text: str) -> Iterator[dict[str, Any]]:
     while start := NOT_SPACE.search(text, end):
         is_first, (value, end) = end == 0, decode(text, start.start())
         if is_first and end == len(text) and isinstance(value, dict):
-            long = [
-                v for v in value.values() if isinstance(v, list | dict) and len(v) >= FEWEST_WRAPPED
-            ]
-            tables = [v for v in long if isinstance(v, dict) or isinstance(v[0], dict)]
-            if len(tables) > 1 or any(isinstance(v, dict) for v in tables):
-                raise ValueError("it is one object, of whole columns or several tables")
-            value = tables[0] if tables else value
+            value = _unwrapped(value)
         for row in value if isinstance(value, list) else [value]:
             if not isinstance(row, dict):
                 raise ValueError(f"it holds {short(row, 30)}")
             yield row
+
+
+def _unwrapped(whole: dict[str, Any]) -> Any:
+    """A file's only object is a row, unless it holds the list of them."""
+    fewest = FEWEST_WRAPPED if len(whole) > 1 else 1
+    tables = [v for v in whole.values() if isinstance(v, list) and len(v) >= fewest]
+    tables = [rows for rows in tables if isinstance(rows[0], dict)]
+    by_column = len(whole) > 1 and all(
+        isinstance(v, dict) and len(v) >= fewest for v in whole.values()
+    )
+    if len(tables) > 1 or by_column:
+        raise ValueError("it is one object, of whole columns or several tables")
+    return tables[0] if tables else whole
 
 
 def _read_workbook(path: Path, request: Request) -> Cells:

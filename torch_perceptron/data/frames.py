@@ -14,6 +14,7 @@ from .cells import BYTES, Cells
 from .header import Header
 
 ROWS_AT_ONCE = 256
+MOST_KEYS = 20  # times as many as the fullest record has
 
 Named = Iterator[tuple[str, pa.ChunkedArray]]
 
@@ -60,24 +61,30 @@ def _as_arrow(values: Any) -> pa.ChunkedArray:
         values = values.cat.rename_categories(str)
     if hasattr(dtype, "fill_value"):  # a sparse column of pandas, which Arrow does not read
         values = values.sparse.to_dense()
+    is_plain = isinstance(values, list) or str(dtype) == "object"
+    if is_plain and all(isinstance(value, dict | None) for value in values):
+        return pa.chunked_array([_of_records(list(values))])
     try:
         array = (
             values.to_arrow() if hasattr(values, "to_arrow") else pa.array(values, from_pandas=True)
         )
     except (pa.ArrowException, OverflowError, UnicodeError):  # mixed types, or half a character
-        array = _of_mixed(list(values))
+        array = pa.array(list(map(_as_text, values)), pa.string())
     return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
 
 
-def _of_mixed(values: list[Any]) -> pa.Array:
-    if all(isinstance(value, dict | None) for value in values):
-        names = list(dict.fromkeys(name for value in values for name in value or ()))
-        fields = (_as_arrow([(value or {}).get(name) for value in values]) for name in names)
-        return pa.StructArray.from_arrays(
-            [f.combine_chunks() for f in fields], list(map(str, names))
-        )
-    texts = (", ".join(map(str, v)) if isinstance(v, list) else str(v) for v in values)
-    return pa.array([text.encode(errors="replace").decode() for text in texts])
+def _of_records(records: list[dict[Any, Any] | None]) -> pa.Array:
+    """Field by field, so that one odd cell spoils no other."""
+    names = list(dict.fromkeys(name for record in records for name in record or ()))
+    if not 0 < len(names) <= MOST_KEYS * max(len(record or ()) for record in records):
+        return pa.nulls(len(records))  # its keys are data, such as users' names
+    fields = (_as_arrow([(record or {}).get(name) for record in records]) for name in names)
+    return pa.StructArray.from_arrays([f.combine_chunks() for f in fields], list(map(str, names)))
+
+
+def _as_text(value: Any) -> str | None:
+    text = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+    return None if value is None else text.encode(errors="replace").decode()
 
 
 def typed_cells(source: str, names: list[str], columns: list[pa.ChunkedArray]) -> Cells:

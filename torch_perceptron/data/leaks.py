@@ -1,8 +1,10 @@
 """Columns that give the label away. A model would learn them, and seem to be perfect."""
 
+import re
+
 import numpy as np
 
-from .cells import Cells
+from .cells import MISSING, Cells
 from .header import LABEL_NAMES, LIKELY_LABEL_NAMES, name_key
 
 LABEL_AGAIN = "the label again"
@@ -10,33 +12,33 @@ FEWEST_ROWS = 25  # outside the largest class; with fewer, a feature may agree b
 MOST_COLUMNS = 300  # among more, a perfect marker may be the very thing that is looked for
 SAMPLED = 100  # rows, which rule most columns out
 SURE_CHANGES = 20  # times fewer than shuffled rows would have
+FLAG_CELLS = {"", "0", "1", "0.0", "1.0", "false", "true"}
+ROW_NUMBER_NAME = re.compile(r"(?i)(id|no|nr|num)\W*$|^(row|seq|obs|_|rn$|column \d)")
 
 
-def twins_and_fellows(
-    cells: Cells, columns: list[int], labels: np.ndarray
-) -> tuple[list[int], list[int]]:
-    """Columns that have the classes under other names, and the one-hot fellows of the label."""
-    sizes = np.unique(labels, return_counts=True)[1]
-    if cells.rows - sizes.max() < FEWEST_ROWS or len(columns) > MOST_COLUMNS:
-        return [], []
-    twins, fellows, covered = [], [], np.zeros(cells.rows, int)
-    some = np.arange(0, cells.rows, 1 + cells.rows // SAMPLED)
-    for column in columns:
-        pairs = set(
-            zip(cells.columns[column].take(some).to_pylist(), labels[some].tolist(), strict=True)
-        )
-        if len(pairs) > max(len(sizes), 3):  # of a cell and its label; a fellow has three
-            continue
-        codes, found = cells.distinct(column)
-        if _agree(codes, labels):
-            twins.append(column)
-        elif len(sizes) == 2 and set(found) <= {"0", "1", "0.0", "1.0"}:
-            is_set = cells.parsed(column) == 1
-            if not is_set.any() or np.ptp(labels[is_set]) == 0:
-                fellows.append(column)
-                covered += is_set
-    is_one_hot = not twins and covered.max() == 1 and _agree(covered, labels)
-    return twins, fellows if is_one_hot else []
+def twins(cells: Cells, columns: list[int], labels: np.ndarray) -> list[int]:
+    """Columns that have the classes under other names. −1 is no label."""
+
+    def is_twin(column: int) -> bool:
+        codes = codes_of(cells, column)
+        known = (codes >= 0) & (labels >= 0)
+        return bool(known.mean() > 0.5) and _agree(codes[known], labels[known])
+
+    return list(filter(is_twin, _suspects(cells, columns, labels)))
+
+
+def one_hot_fellows(cells: Cells, columns: list[int], label: int) -> list[int]:
+    """Flags of which, with the label, each row has exactly one set."""
+    if not _is_flag(cells, label):
+        return []
+    is_chosen, suspects = (
+        cells.parsed(label) == 1,
+        _suspects(cells, columns, codes_of(cells, label)),
+    )
+    flags = {c: cells.parsed(c) == 1 for c in suspects if _is_flag(cells, c)}
+    fellows = [column for column, is_set in flags.items() if not is_set[is_chosen].any()]
+    count = sum((flags[column] for column in fellows), is_chosen.astype(int))
+    return fellows if len(fellows) > 1 and (count == 1).all() else []
 
 
 def is_named_like(name: str, label: str) -> bool:
@@ -46,20 +48,42 @@ def is_named_like(name: str, label: str) -> bool:
     return own in LABEL_NAMES | LIKELY_LABEL_NAMES or (len(shorter) >= 4 and shorter[:5] in longer)
 
 
-def _agree(first: np.ndarray, second: np.ndarray) -> bool:
-    return _decides(first, second) and _decides(second, first)
-
-
-def _decides(codes: np.ndarray, others: np.ndarray) -> bool:
-    """Do rows with the same code always have the same other?"""
-    of_code = np.zeros(codes.max() + 2, others.dtype)  # the last is for −1
-    of_code[codes] = others
-    return bool((of_code[codes] == others).all())
-
-
-def sorts_classes(values: np.ndarray, labels: np.ndarray) -> bool:
-    """Do the classes lie in blocks along them, as along the row numbers of a sorted table?"""
+def numbers_sorted_rows(cells: Cells, column: int, labels: np.ndarray) -> bool:
+    """Is it named as row numbers are, and do the classes lie in blocks along it?"""
     shares = np.unique(labels, return_counts=True)[1] / len(labels)
     if_shuffled = len(labels) * float(1 - shares @ shares)
-    changes = np.count_nonzero(np.diff(labels[np.argsort(values)]))
-    return bool(changes < max(len(shares), if_shuffled / SURE_CHANGES))
+    changes = np.count_nonzero(np.diff(labels[np.argsort(cells.parsed(column))]))
+    in_blocks = changes < max(len(shares), if_shuffled / SURE_CHANGES)
+    return bool(in_blocks and ROW_NUMBER_NAME.search(cells.header.name(column)))
+
+
+def codes_of(cells: Cells, column: int) -> np.ndarray:
+    """Each row's index among the column's different cells, or −1 for a gap."""
+    codes, found = cells.distinct(column)
+    return np.where(np.array([cell.casefold() in MISSING for cell in found])[codes], -1, codes)
+
+
+def _suspects(cells: Cells, columns: list[int], labels: np.ndarray) -> list[int]:
+    """In a sample, they make few pairs of a cell and a label: one for each class, or three."""
+    sizes = np.bincount(labels[labels >= 0], minlength=1)
+    if sizes.sum() - sizes.max() < FEWEST_ROWS or len(columns) > MOST_COLUMNS:
+        return []
+    some = np.flatnonzero(labels >= 0)[:: 1 + cells.rows // SAMPLED]
+
+    def count_pairs(column: int) -> int:
+        pairs = zip(
+            cells.columns[column].take(some).to_pylist(), labels[some].tolist(), strict=True
+        )
+        return len({pair for pair in pairs if str(pair[0]).casefold() not in MISSING})
+
+    return [column for column in columns if count_pairs(column) <= max(len(sizes), 3)]
+
+
+def _is_flag(cells: Cells, column: int) -> bool:
+    return {cell.casefold() for cell in cells.distinct(column)[1]} <= FLAG_CELLS
+
+
+def _agree(first: np.ndarray, second: np.ndarray) -> bool:
+    """Does each value of the one go with just one value of the other?"""
+    pairs = np.unique(first.astype(np.int64) << 32 | second)
+    return len(pairs) == len(np.unique(pairs >> 32)) == len(np.unique(pairs & (2**32 - 1))) > 1

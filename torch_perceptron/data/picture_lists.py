@@ -14,7 +14,10 @@ from .dataset import Request, Rows
 from .header import FILE_COLUMN
 
 DEPTH = 3  # of subfolders to look in
-SPLIT = re.compile("(?<![A-Za-z])(?i:train|test|val|submission)|Train|Test|Val|Submission")
+SPLIT = re.compile(  # as a word of its own, or in camelCase
+    "(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))(?i:(train|test|val|submission)(?:ing|id|idation|set|data)?)(?![a-z])"
+)
+SMALLEST_FILE = 50  # bytes; fewer are a key, and no image
 
 
 def read(cells: Cells, request: Request, columns: list[int]) -> Rows | None:
@@ -41,6 +44,9 @@ def read(cells: Cells, request: Request, columns: list[int]) -> Rows | None:
 def _choose(cells: Cells, columns: list[int], finder: "Finder") -> int | None:
     """Images themselves, or else their files' names, or else those without the suffix."""
 
+    def holds_files(column: int) -> bool:
+        return column in cells.blobs and cells.blobs[column].nbytes > SMALLEST_FILE * cells.rows
+
     def names_files(column: int) -> bool:
         return not cells.is_typed(column) and any(
             images.is_image(Path(cell)) for cell in cells.sample(column)[:1]
@@ -54,7 +60,7 @@ def _choose(cells: Cells, columns: list[int], finder: "Finder") -> int | None:
             cells.sample(column)
         )
 
-    for test in (cells.blobs.__contains__, names_files, names_stems):
+    for test in (holds_files, names_files, names_stems):
         if len(found := list(filter(test, columns))) > 1:
             names = listing([repr(cells.header.name(column)) for column in found])
             raise InputError(f"{cells.source}: each of {names} has images; --exclude all but one")
@@ -96,10 +102,8 @@ class Finder:
 
     def within_split(self, names: list[str], found: list[list[Path]]) -> list[list[Path]]:
         """train/1.png and test/1.png are told apart by the table's name, for all rows alike."""
-        if any("/" in name or "\\" in name for name in names):
-            return found
         own = [[file for file in files if self._splits_of(file) & self.splits] for files in found]
-        are_counters = all(Path(name).stem.isdecimal() for name in names if name)
+        are_counters = all(name.split(".")[0].isdecimal() for name in names if name)
         if any(own) and (are_counters or any(len(files) > 1 for files in found)):
             return own
         if are_counters and self.splits in ({"train"}, {"test"}):  # each split counts from 1

@@ -20,7 +20,7 @@ QUANTITY = (  # accountants write −$5 as ($5) or $5-, and $0 as $-
     r"(?P<digits>[.,]?\d(?:[\d.,\pZ']*\d)?|-$)\pZ*(?P<after>-$)?"
     r"(?P<suffix>[^-\d\pZ.,)_@][^\d)]{0,11})?\)?$"
 )
-TIME_UNITS = ("s", "ms", "us", "ns")
+DURATION, TIME_UNITS = "duration", ("s", "ms", "us", "ns")
 POINT, COMMA = "1,234.5", "1.234,5"
 NOTATIONS = {
     POINT: r"^([1-9]\d{0,2}(,\d\d)*([,\pZ']\d{3})+|0|[1-9]\d*)?(\.\d+)?$",
@@ -62,8 +62,6 @@ def as_feature(cells: Cells, column: int, role: str) -> str | None:
 
     A few values that repeat, such as 36 months and 60 months, do better as categories.
     """
-    if column in cells.durations and role in ("number", roles.UNREPEATED):
-        return f"{POINT} {cells.durations[column]}"
     many = role == "category" and len(cells.distinct(column)[1]) > roles.FEW_VALUES
     wanted = role in (roles.UNITS, roles.UNIQUE) or (many and column not in cells.nominal)
     if not (wanted and (form := find_form(cells, column))):
@@ -106,8 +104,8 @@ def find_form(cells: Cells, column: int) -> str | None:
 def numbers(cells: Cells, column: int, form: str) -> np.ndarray:
     """[rows] as they are written, with NaN for a gap. A cell in another form is named."""
     notation, unit = form.split(" ", 1)
-    if column in cells.durations and unit in TIME_UNITS:
-        steps = TIME_UNITS.index(unit) - TIME_UNITS.index(cells.durations[column])
+    if notation == DURATION:  # plain numbers are taken to be in training's unit
+        steps = TIME_UNITS.index(unit) - TIME_UNITS.index(cells.durations.get(column, unit))
         return cells.numbers(column) * 1000.0 ** max(steps, 0) / 1000.0 ** max(-steps, 0)
     units = _with_bare(unit)
     if "" in units and cells.is_typed(column):

@@ -24,7 +24,6 @@ SURE_IDENTIFIER = re.compile(
 MAYBE_IDENTIFIER = re.compile(r"(?i)#|row|.*(id|no\.?|nr\.?|number)")
 IDENTIFIER_IF_MANY = re.compile(r"(?i)rownames?|subject|participant|patient|id[ ._-].*")
 R_INDEX = re.compile(r"X(\.\d)?|\.\.\.1")  # as R calls old row names, once it has read them
-RANK_NAME = re.compile(r"(?i)rank|place|position")  # these never repeat either
 KEY_NAME = re.compile(r"(?i:(.*(?<!of)[ ._-])?(key|code|num|ref)|.*#)|.*[a-z](Key|Code|Num|Ref)")
 ENDS_BY_CHANCE = re.compile(r".*[a-z](id|no)|.*[A-Z](ID|NO)")  # as in paid and casino
 MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -159,7 +158,7 @@ def _as_identifier(cells: Cells, column: int) -> str | None:
     named_so = is_key or (maybe and not ENDS_BY_CHANCE.fullmatch(name))
     if in_order or shuffled_counter or (named_so and count >= (30 if unique else 200)):
         return IDENTIFIER
-    return UNREPEATED if _never_repeats(name, values) else None
+    return UNREPEATED if _never_repeats(values) else None
 
 
 def _names_copies(cells: Cells) -> bool:
@@ -171,14 +170,14 @@ def _names_copies(cells: Cells) -> bool:
 
 
 def _is_r_index(name: str, values: np.ndarray) -> bool:
-    return bool(R_INDEX.fullmatch(name)) and _never_repeats(name, values)
+    return bool(R_INDEX.fullmatch(name)) and _never_repeats(values)
 
 
-def _never_repeats(name: str, values: np.ndarray) -> bool:
+def _never_repeats(values: np.ndarray) -> bool:
     """Though so crowded that a measurement would repeat. A sample of row numbers is like that."""
     steps = np.diff(np.sort(values))
     crowded = np.count_nonzero(steps == 1) >= NEIGHBOURS
-    return bool(crowded and steps.all() and not RANK_NAME.search(name))
+    return bool(crowded and steps.all())
 
 
 def _holds_dates(cells: Cells, column: int) -> bool:

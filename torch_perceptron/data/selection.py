@@ -47,7 +47,8 @@ class Selection:
             self.chosen = [c for c in dict.fromkeys([*asked, *told]) if c in self.free]
             return
         self.chosen = [c for c in self.free if role[c] in roles.FEATURES]
-        self._leave_out_the_label([c for c in self.chosen if c not in told], codes)
+        known = labels.codes if labels else leaks.codes_of(cells, cast(int, label))
+        self._leave_out_the_label([c for c in self.chosen if c not in told], known)
         if not self.chosen:  # short texts, and nothing else
             unique = (c for c in self.free if role[c] == roles.UNIQUE)
             self.chosen = [c for c in unique if not FILE_COLUMN.fullmatch(header.name(c))][:1]
@@ -64,13 +65,16 @@ class Selection:
             elif role[column] == roles.IDENTIFIER and roles.is_sort_key(cells, column, labels):
                 role[column] = "number"
             elif role[column] == roles.UNREPEATED:
-                leaked = leaks.sorts_classes(cells.parsed(column), labels)
+                leaked = leaks.numbers_sorted_rows(cells, column, labels)
                 role[column] = roles.IDENTIFIER if leaked else "number"
+        timed = (column for column in columns if column in cells.durations)
+        self.forms |= {c: f"{quantities.DURATION} {cells.durations[c]}" for c in timed}
 
     def _leave_out_the_label(self, columns: list[int], labels: np.ndarray) -> None:
         names = self.cells.header.names or [""] * self.cells.header.count
         label = "" if self.label is None else names[self.label]
-        twins, again = leaks.twins_and_fellows(self.cells, columns, labels)
+        twins = leaks.twins(self.cells, columns, labels)
+        again = [] if self.label is None else leaks.one_hot_fellows(self.cells, columns, self.label)
         again += [c for c in twins if leaks.is_named_like(names[c], label)]
         if len(again) < len(self.free):  # or else they are all that the user gave
             self.role |= dict.fromkeys(again, leaks.LABEL_AGAIN)
@@ -95,6 +99,10 @@ class Selection:
         name, role = self.cells.header.name, self.role
         names = tuple(map(name, self.chosen))
         self.cells.header.match(names)  # refuses a name that stands twice
+        for column in (c for c in self.chosen if c in self.cells.unread):
+            raise InputError(
+                f"{self.cells.source}: cannot learn from {name(column)!r}: {role[column]}"
+            )
         kinds = tuple(
             cast(
                 Kind,

@@ -89,7 +89,7 @@ def _for_training(cells: Cells, request: Request, labels: Labels | None) -> Rows
 def _listed_images(cells: Cells, request: Request, selection: Selection) -> Rows | None:
     """If they are asked for, or if the table has nothing else to learn from."""
     options, chosen = request.options, selection.chosen
-    if options.kind == "images" and len(chosen) < FEWEST_PIXELS:
+    if cells.blobs.keys() & chosen or (options.kind == "images" and len(chosen) < FEWEST_PIXELS):
         return picture_lists.read(cells, request, chosen if options.features else selection.free)
     is_told = options.features or options.text or options.categorical or options.kind
     if is_told or not all(FILE_COLUMN.fullmatch(cells.header.name(c)) for c in chosen):
