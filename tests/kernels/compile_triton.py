@@ -24,6 +24,7 @@ from torch_perceptron.rule import Rule, State
 TYPES = {
     torch.uint8: "u8",
     torch.int8: "i8",
+    torch.int32: "i32",
     torch.int64: "i64",
     torch.float32: "fp32",
     torch.float64: "fp64",

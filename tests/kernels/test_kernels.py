@@ -157,7 +157,7 @@ def test_an_epoch_that_is_cut_into_pieces(backend, monkeypatch):
 @pytest.mark.parametrize("backend", BY_UNIT)
 @pytest.mark.parametrize(
     ("start", "bias_input", "fits"),
-    [(0, 255, True), (520_000, 1, True), (526_000, 1, False), (0.5, 1, False), (0, 0.5, False)],
+    [(0, 255, True), (128_000, 1, True), (131_000, 1, False), (0.5, 1, False), (0, 0.5, False)],
 )
 def test_integer_sums_do_the_work_wherever_they_are_proven(
     monkeypatch, backend, start, bias_input, fits

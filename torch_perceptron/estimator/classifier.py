@@ -231,7 +231,7 @@ class PerceptronClassifier(ClassifierMixin, BaseEstimator):
     def predict(self, X: Any) -> np.ndarray:
         """The labels [rows]."""
         model, x = self._model_and_rows(X)
-        if model.class_map.units == 1:
+        if model.class_map.units == 1 and not is_on_gpu(x):
             return self.classes_[inputs.in_blocks(x, model, model.choose)]
         check_finite(x, "X")
         return self.classes_[model.predict(x)]

@@ -13,7 +13,6 @@ from ..utils.arrays import (
     as_rows,
     is_on_gpu,
     is_sparse,
-    send,
     slices,
     used_columns,
 )
@@ -60,10 +59,6 @@ def scores(x: Array, weight: Array) -> np.ndarray:
 
 def best_unit(x: Array, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
     """(scores + bias).argmax(1). Rough scores settle most rows; close calls are scored in full."""
-    if is_on_gpu(x):  # only the answers come back
-        w, b = (send(as_rows(part), x.device).double() for part in (weight, bias))
-        blocks = x.detach().split(max(1, AT_ONCE // x.shape[1]))
-        return torch.cat([(block.double() @ w.T + b).argmax(1) for block in blocks]).cpu().numpy()
     plenty = x.shape[0] >= ROWS_TO_REPAY_ESTIMATES and not is_sparse(x)
     plenty &= len(weight) >= UNITS_TO_REPAY_BLAS or not _lies_by_column(x)
     x = as_rows(x) if plenty else x

@@ -13,7 +13,7 @@ from ..kernels import Backend, Examples
 from ..kernels.graphs import Graph
 from ..settings import Settings
 from ..utils import limits
-from ..utils.arrays import CPU, Array, as_rows, dense, send, take
+from ..utils.arrays import CPU, Array, as_rows, dense, send, slices, take
 from .distributed import World
 from .facts import usual_epochs
 from .loader import Loader
@@ -61,8 +61,9 @@ class MLPSnapshot(Snapshot):
         rows = dense(as_rows(x))
         return self.head().to(rows.device).eval()(rows.double() / self.divisor).cpu().numpy()
 
-    def _predict(self, x: Array) -> np.ndarray:
-        return self.choose(self.scores(x))
+    def predict(self, x: Array) -> np.ndarray:
+        parts = slices(x.shape[0], self.block_rows)
+        return np.concatenate([self.choose(self.scores(x[part])) for part in parts])
 
     def _empty_head(self) -> nn.Module:
         return MLP(self.parameters["layers.0.weight"].shape[1], self.class_map.classes)

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from ..kernels import scoring, votes
 from ..model import Perceptron
 from ..settings import Activation
-from ..utils.arrays import Array, slices
+from ..utils.arrays import GPU_BLOCK, Array, as_rows, is_on_gpu, send, slices
 from .multiclass import ClassMap
 
 SCORES_AT_ONCE = 2**21
@@ -67,6 +67,8 @@ class Snapshot:
 
     def predict(self, x: Array) -> np.ndarray:
         """`choose(scores(x))`, in bounded memory."""
+        if is_on_gpu(x):
+            return self._predict_on_gpu(x.detach())
         if x.shape[0] <= self.block_rows:
             return self._predict(x)
         return np.concatenate([self._predict(x[at]) for at in slices(x.shape[0], self.block_rows)])
@@ -81,6 +83,14 @@ class Snapshot:
         if len(rest := np.flatnonzero(found < 0)):
             found[rest] = self.choose(self.scores(x[rest]))
         return found
+
+    def _predict_on_gpu(self, x: Tensor) -> np.ndarray:
+        """The weights go there once, and only the answers come back."""
+        weight = send(as_rows(self.parameters["weight"]), x.device).double()
+        bias = send(as_rows(self.parameters["bias"]), x.device).double()
+        blocks = x.split(max(1, GPU_BLOCK // max(weight.shape)))
+        scores = ((block.double() @ weight.T).div_(self.divisor).add_(bias) for block in blocks)
+        return torch.cat([self.class_map.decision(part).argmax(1) for part in scores]).cpu().numpy()
 
     def _empty_head(self) -> nn.Module:
         units, features = self.parameters["weight"].shape

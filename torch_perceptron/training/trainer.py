@@ -300,7 +300,8 @@ def _balanced(rows: Loader, classes: int, world: World) -> Loader:
 
 
 def accuracy(model: Snapshot, rows: Loader, world: World = ALONE) -> float:
-    right = np.concatenate([model.predict(x) == y for x, y in rows.blocks(model.block_rows)])
+    blocks = rows.blocks(model.block_rows if rows.device == CPU else len(rows))
+    right = np.concatenate([model.predict(x) == y for x, y in blocks])
     weights = rows.row_weights
     correct, total = world.sum(torch.tensor([weights[right].sum(), weights.sum()])).tolist()
     return correct / total

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ...rule import Rule, State
 from ..eager import Examples
-from .common import Chip, Launch, error_and_loss, run
+from .common import Chip, Launch, add_to_state, error_and_loss, run
 
 BATCHES_AT_ONCE = 2**13  # a card that drives a screen ends a launch that takes seconds
 
@@ -56,6 +56,7 @@ def launches(given: dict[str, Any], examples: Examples, chip: Chip) -> list[Laun
     w[:units, :columns] = weights
     scratch = {
         "w": w,
+        "late": w.new_zeros(w.shape),
         "errors": w.new_zeros(len(w), height),
         "products": w.new_empty(units * max(score_parts * height, change_parts * width)),
         "stats": weights.new_zeros(units, 2),
@@ -85,6 +86,7 @@ def _epoch(
     order: tl.tensor,
     numbers: tl.tensor,
     w: tl.tensor,  # [units, width]: the weights in the type of the sums, padded to whole tiles
+    late: tl.tensor,  # Σ batch · change, in the same shape
     errors: tl.tensor,  # [units, height], padded too
     products: tl.tensor,  # the scores [parts, units, height], then the change [parts, units, width]
     stats: tl.tensor,
@@ -108,12 +110,13 @@ def _epoch(
     ADDED: tl.constexpr,
 ) -> None:
     margin, bias_input = tl.load(numbers), tl.load(numbers + 1).to(w.dtype.element_ty)
-    gain, step, expected = tl.load(numbers + 2), tl.load(numbers + 3), tl.zeros((), tl.int64)
-    for start in range(0, rows, batch_size):
-        chosen, size = order + start, tl.minimum(batch_size, rows - start)
-        batch = (x, chosen, size, features, bias_input)
+    gain, expected = tl.load(numbers + 2), tl.zeros((), tl.int64)
+    pieces = tl.cdiv(units * width, ADDED)
+    for step in range(tl.cdiv(rows, batch_size)):
+        chosen, size = order + step * batch_size, tl.minimum(batch_size, rows - step * batch_size)
+        batch, learnt = (x, chosen, size, features, bias_input), (w, late, step)
         out = (products, score_parts, units, height)
-        _multiply(out, w, width, batch, False, UNITS, LENGTH, DEPTH, PRECISION)
+        _multiply(out, learnt, w, width, batch, False, False, UNITS, LENGTH, DEPTH, PRECISION)
         expected = _wait_for_all(arrivals, expected)
         _judge(
             out, errors, stats, labels, sample_weight, signs, chosen, size, margin, gain,
@@ -121,11 +124,21 @@ def _epoch(
         )  # fmt: skip
         expected = _wait_for_all(arrivals, expected)
         out = (products, change_parts, units, width)
-        _multiply(out, errors, height, batch, True, UNITS, LENGTH, DEPTH, PRECISION)
+        _multiply(
+            out, learnt, errors, height, batch, True, PARTS == 1, UNITS, LENGTH, DEPTH, PRECISION
+        )
         expected = _wait_for_all(arrivals, expected)
-        _add(out, weights, correction, w, features, step, PARTS, ADDED)
-        expected = _wait_for_all(arrivals, expected)
-        step += 1
+        if PARTS > 1:
+            for job in range(tl.program_id(0), pieces, tl.num_programs(0)):
+                at = job * ADDED + tl.arange(0, ADDED)
+                _add(learnt, at, at < units * width, _read(out, at, at < units * width, PARTS))
+            expected = _wait_for_all(arrivals, expected)
+    for job in range(tl.program_id(0), pieces, tl.num_programs(0)):
+        at = job * ADDED + tl.arange(0, ADDED)
+        inside = (at < units * width) & (at % width <= features)
+        own = at // width * (features + 1) + at % width
+        after, lateness = tl.load(w + at, inside, 0), tl.load(late + at, inside, 0)
+        add_to_state(weights, correction, own, inside, after, lateness, tl.load(numbers + 3))
 
 
 @triton.jit
@@ -143,10 +156,12 @@ def _wait_for_all(arrivals: tl.tensor, expected: tl.tensor) -> tl.tensor:
 @triton.jit
 def _multiply(
     out: tl.tuple,
+    learnt: tl.tuple,
     factor: tl.tensor,
     depth: tl.tensor,
     batch: tl.tuple,
     OVER_ROWS: tl.constexpr,
+    ADD: tl.constexpr,  # straight to the weights, as the product has one part
     UNITS: tl.constexpr,
     LENGTH: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -170,7 +185,11 @@ def _multiply(
                 tile = tl.sum(tile[:, :, None], 2)
             other = tl.load(factor + unit * depth + k[:, None])
             total = tl.dot(tile, other, total, PRECISION, out_dtype=total.dtype)
-        tl.store(products + (part * units + unit) * length + i, total, unit < units)
+        at = (part * units + unit) * length + i
+        if ADD:
+            _add(learnt, at, unit < units, total)
+        else:
+            tl.store(products + at, total, unit < units)
 
 
 @triton.jit
@@ -250,25 +269,8 @@ def _count(totals: tl.tensor, values: tl.tensor) -> None:
 
 
 @triton.jit
-def _add(
-    changes: tl.tuple,
-    weights: tl.tensor,
-    correction: tl.tensor,
-    w: tl.tensor,
-    features: tl.tensor,
-    step: tl.tensor,
-    PARTS: tl.constexpr,
-    BLOCK: tl.constexpr,
-) -> None:
-    _, _, units, width = changes
-    for job in range(tl.program_id(0), tl.cdiv(units * width, BLOCK), tl.num_programs(0)):
-        at = job * BLOCK + tl.arange(0, BLOCK)
-        change = _read(changes, at, at < units * width, PARTS).to(tl.float64)
-        own = at // width * (features + 1) + at % width
-        moved = (change != 0) & (at % width <= features)
-        after = tl.load(weights + own, moved, 0) + change
-        if correction is not None:
-            tl.store(correction + own, tl.load(correction + own, moved, 0) + step * change, moved)
-        tl.debug_barrier()  # several threads may read one weight, and one of them writes it
-        tl.store(weights + own, after, moved)
-        tl.store(w + at, after.to(w.dtype.element_ty), moved)
+def _add(learnt: tl.tuple, at: tl.tensor, inside: tl.tensor, change: tl.tensor) -> None:
+    """Atomics spare waiting for a read. Each weight gets one term, so their order is no matter."""
+    w, late, step = learnt
+    tl.atomic_add(w + at, change, inside, sem="relaxed")
+    tl.atomic_add(late + at, step * change, inside, sem="relaxed")

@@ -1,7 +1,8 @@
 """A program for each unit, with its weights in registers. This suits small batches.
 
 A program queues up its own rows and scores them a tile at a time, on the bet that the weights will
-not change. At the first error it finishes that batch, updates, and goes on from the batch's end.
+not change. After a batch with an error it updates, and scores the tile again. Each thread keeps the
+same few columns of every row, so threads meet only to add up the scores.
 
 One source is compiled for three kinds of sums: integers for bytes, float32 for fractions, and
 float64, at which most cards are slow. A unit whose weights do not suit the first two leaves itself
@@ -17,15 +18,12 @@ from torch import Tensor
 
 from ...rule import Rule, State
 from ..eager import Examples
-from .common import Chip, Launch, error_and_loss, run
+from .common import Chip, Launch, add_to_state, error_and_loss, run
 
-QUEUE_BLOCK = 1024
 QUEUED_AT_ONCE = 2**25  # units × rows; more than this takes several launches
 MOST_ROWS = 2**22  # in a launch: at 255 each, their updates leave half of int32 for the weights
-TILE_BYTES = 2**15
-LAST = tl.constexpr(2**31 - 1)  # of int32; as a batch's number, none
-GROUP = tl.constexpr(16)  # neighbouring products are summed in the weights' type, by one thread
-LARGEST = tl.constexpr((2**31 - 1) // (16 * 255))  # the weight for which that sum fits int32
+LAST = tl.constexpr(2**31 - 1)  # of int32
+NO_BATCH = tl.constexpr(2**30 - 1)
 
 # The types of the weights, and of the scores and the average's correction.
 INTEGERS, SINGLE, DOUBLE = (tl.int32, tl.int64), (tl.float32, tl.float32), (tl.float64, tl.float64)
@@ -46,23 +44,31 @@ def launches(given: dict[str, Any], examples: Examples, chip: Chip) -> list[Laun
         kinds.insert(0, INTEGERS)
     elif x.dtype != torch.float64 and (examples.fractional or sigmoid):
         kinds.insert(0, SINGLE)
+    length = (given["rows"] // 16 + 4) * 16  # tiles are read ahead, past the queue's end
     shared = given | {
-        "queues": given["order"].new_empty(units, given["rows"]),
+        "queues": given["order"].new_empty(units, 2, length, dtype=torch.int32),
         "stats": given["weights"].new_full((units, 2), -1),
-        "COLUMNS": max(16, triton.next_power_of_2(x.shape[1])),
-        "BLOCK": QUEUE_BLOCK,
+        "length": length,
     }
+    return [_launch(shared, *kind, chip) for kind in kinds]
+
+
+def _launch(shared: dict[str, Any], weight: Any, sums: Any, chip: Chip) -> Launch:
+    """A thread takes 32 bytes of the weights if it can, and as many rows as fit its registers.
+
+    Fewer fit if the width is no multiple of 16, because such rows are not read as vectors.
+    """
+    columns, size = max(32, triton.next_power_of_2(shared["features"])), weight.itemsize
+    warps = min(8, max(1, columns * size // (32 * 32)))
+    own = columns // (32 * warps)
+    variant = {"WEIGHT": weight, "SUM": sums, "COLUMNS": columns, "OWN": own, "BLOCK": 256 * warps}
+    room = 16 if weight == tl.float64 else 32 if shared["features"] % 16 else 64  # tile values
+    variant["ROWS"] = min(8, room // own)
     # Fused multiply-adds would let the lanes of one sum round differently, and disagree about a
     # near-tie. A program has a multiprocessor to itself, so it may take all the registers.
-    options = {"num_warps": 8, "enable_fp_fusion": False} | ({} if chip.amd else {"maxnreg": 255})
-    variants = ({"WEIGHT": w, "SUM": s, "ROWS": _tile_rows(x.shape[1], w)} for w, s in kinds)
-    return [Launch(_epoch, units, shared | variant, options) for variant in variants]
-
-
-def _tile_rows(features: int, weight: Any) -> int:
-    """As many as fit the registers. A width that is no multiple of 16 is not read as vectors."""
-    fitting = TILE_BYTES // (triton.next_power_of_2(features) * weight.primitive_bitwidth // 8)
-    return min(16, 2 * fitting) if features % 16 == 0 and weight != tl.float64 else min(8, fitting)
+    options = {"num_warps": warps, "enable_fp_fusion": False}
+    options |= {} if chip.amd else {"maxnreg": 255}
+    return Launch(_epoch, shared["units"], shared | variant, options)
 
 
 @triton.jit(do_not_specialize=["rows", "units", "batch_size"])
@@ -75,21 +81,25 @@ def _epoch(
     correction: tl.tensor,
     order: tl.tensor,
     numbers: tl.tensor,
-    queues: tl.tensor,  # int64 [units, rows] scratch
+    queues: tl.tensor,  # int32 [units, 2, length] scratch
     stats: tl.tensor,  # negative until a launch has trained the unit
     rows: tl.tensor,
     units: tl.tensor,
     batch_size: tl.tensor,
     features: tl.tensor,
+    length: tl.tensor,
     WEIGHT: tl.constexpr,
     SUM: tl.constexpr,
     SIGMOID: tl.constexpr,
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
+    OWN: tl.constexpr,  # columns of a thread
     BLOCK: tl.constexpr,
 ) -> None:
     unit = tl.program_id(0).to(tl.int64)  # rows are int64 too, so no offset wraps at 2³¹
-    column = tl.arange(0, COLUMNS)
+    # A warp's products are summed in int32, which takes one instruction, and the warps' in int64.
+    GROUP: tl.constexpr = 32 * OWN if WEIGHT.is_int() else COLUMNS
+    column = GROUP * tl.arange(0, COLUMNS // GROUP)[:, None] + tl.arange(0, GROUP)
     inside, own = column < features, unit * (features + 1)
     start = tl.load(weights + own + column, inside, 0)
     start_bias = tl.load(weights + own + features)
@@ -100,53 +110,68 @@ def _epoch(
     if WEIGHT.is_int():  # a whole score is above the margin if it is above its floor
         limit = tl.floor(tl.minimum(limit, 2.0**62))
     margin, bias_input, gain = limit.to(SUM), constant.to(WEIGHT), tl.load(numbers + 2).to(SUM)
-    queue = queues + unit * rows
-    count = _fill_queue(queue, order, rows, labels, signs + unit, units, batch_size, BLOCK)
+    queue, ahead = queues + 2 * unit * length, tl.arange(0, ROWS)
+    marks = queue + length
+    count = _fill_queue(queue, marks, order, rows, labels, signs + unit, units, batch_size, BLOCK)
     tl.debug_barrier()
 
     w, bias = start.to(WEIGHT), start_bias.to(WEIGHT)
     change, bias_change = tl.zeros_like(w), tl.zeros_like(bias)  # of the batch, not yet applied
     late, bias_late = tl.zeros(w.shape, SUM), tl.zeros((), SUM)  # Σ batch · change
     peak = tl.abs(w)
-    updates, squared_error = tl.zeros((ROWS,), tl.int32), tl.zeros((ROWS,), WEIGHT)
-    done, erring = tl.zeros((), tl.int32), tl.full((), LAST, tl.int32)  # the first error's batch
-    while done < count:
-        at = done + tl.arange(0, ROWS)
-        entry = tl.load(queue + at, at < count, 0)
-        row, batch = (entry >> 1) & LAST, (entry >> 32).to(tl.int32)
-        sign = (2 * (entry & 1) - 1).to(WEIGHT)
-        tile = tl.load(x + row[:, None] * features + column, inside, 0).to(WEIGHT)
-        groups = tl.sum(tl.reshape(tile * w, (ROWS, COLUMNS // GROUP, GROUP)), 2)
-        score = tl.sum(groups.to(SUM), 1) + bias.to(SUM) * bias_input
-        error, loss = error_and_loss(score, sign, margin, gain, SIGMOID)
-        if sample_weight is not None:
-            error *= tl.load(sample_weight + row).to(WEIGHT)
-
-        erring = tl.minimum(erring, tl.min(tl.where((at < count) & (error != 0), batch, LAST)))
-        live = (at < count) & (batch <= erring)  # later batches are scored again, after the update
-        error, taken = tl.where(live, error, 0), tl.sum(live.to(tl.int32))
-        updates += (error != 0).to(tl.int32)
-        squared_error += tl.where(live, loss, 0)
-        done += taken
-        if erring < LAST:
-            change += tl.sum(error[:, None] * tile, 0)
-            bias_change += tl.sum(error) * bias_input
-            if (taken < ROWS) | (done == count):  # the batch is complete
+    updates, squared_error = tl.zeros((), tl.int32), tl.zeros((), WEIGHT)
+    applied, erring = tl.full((), -1, tl.int32), tl.full((), NO_BATCH, tl.int32)  # batches
+    tile = _fetch(x, tl.load(queue + ahead), features, w, OWN).to(WEIGHT)
+    mark, next_rows = tl.load(marks + ahead), tl.load(queue + ROWS + ahead)
+    for first in range(0, count, ROWS):
+        # Memory is slow to answer, so the next tile is asked for before this one is scored.
+        next_tile = _fetch(x, next_rows, features, w, OWN)
+        next_rows = tl.load(queue + first + 2 * ROWS + ahead)
+        next_mark = tl.load(marks + first + ROWS + ahead)
+        batch, sign = mark >> 1, (2 * (mark & 1) - 1).to(WEIGHT)
+        unscored = first < count
+        while unscored:
+            score = tl.sum(tl.sum(tile * w, 2).to(SUM), 1) + bias.to(SUM) * bias_input
+            error, loss = error_and_loss(score, sign, margin, gain, SIGMOID)
+            wrong = (batch > applied) & (error != 0)
+            erring = tl.minimum(erring, tl.min(tl.where(wrong, batch, NO_BATCH), 0))
+            if erring < NO_BATCH:
+                error = tl.where(batch == erring, error, 0)
+                if sample_weight is not None:
+                    error *= tl.load(sample_weight + tl.load(queue + first + ahead)).to(WEIGHT)
+                updates += tl.sum((error != 0).to(tl.int32), 0)
+                squared_error += tl.sum(tl.where(batch == erring, loss, 0), 0)
+                change += tl.sum(error[:, None, None] * tile, 0)
+                bias_change += tl.sum(error, 0) * bias_input
+            unscored = erring < tl.max(batch, 0)
+            if erring < tl.min(next_mark, 0) >> 1:  # the batch is complete
                 w, bias = w + change, bias + bias_change
                 peak = tl.maximum(peak, tl.abs(w))
                 late += erring.to(SUM) * change.to(SUM)
                 bias_late += erring.to(SUM) * bias_change.to(SUM)
                 change, bias_change = tl.zeros_like(w), tl.zeros_like(bias)
-                erring = tl.full((), LAST, tl.int32)
+                applied, erring = erring, tl.full((), NO_BATCH, tl.int32)
+        tile, mark = next_tile.to(WEIGHT), next_mark
 
-    if WEIGHT.is_int():  # noqa: SIM102 (the first test is made when compiling)
-        if tl.max(peak) > LARGEST:  # a score may have overflowed, so nothing is kept
+    if WEIGHT.is_int():
+        largest = 255 * tl.sum(peak.to(SUM), 1)
+        if tl.max(largest) > LAST:  # a group's sum may have overflowed, so nothing is kept
             return
     first_step, one = tl.load(numbers + 3), tl.arange(0, 1)
-    _store(weights, correction, own + column, inside, w, late, first_step)
-    _store(weights, correction, own + features + one, one == 0, bias, bias_late, first_step)
-    tl.store(stats + 2 * unit, tl.sum(updates).to(tl.float64))
-    tl.store(stats + 2 * unit + 1, tl.sum(squared_error).to(tl.float64))
+    add_to_state(weights, correction, own + column, inside, w, late, first_step)
+    add_to_state(weights, correction, own + features + one, one == 0, bias, bias_late, first_step)
+    tl.store(stats + 2 * unit, updates.to(tl.float64))
+    tl.store(stats + 2 * unit + 1, squared_error.to(tl.float64))
+
+
+@triton.jit
+def _fetch(
+    x: tl.tensor, rows: tl.tensor, features: tl.tensor, w: tl.tensor, OWN: tl.constexpr
+) -> tl.tensor:
+    """Rows in the shape of w. The hint makes the threads share out columns, and not rows."""
+    column = tl.max_contiguous(tl.arange(0, w.numel), OWN)
+    tile = tl.load(x + rows.to(tl.int64)[:, None] * features + column, column < features, 0)
+    return tl.reshape(tile, (rows.shape[0], w.shape[0], w.shape[1]))
 
 
 @triton.jit
@@ -171,6 +196,7 @@ def _suits(
 @triton.jit
 def _fill_queue(
     queue: tl.tensor,
+    marks: tl.tensor,
     order: tl.tensor,
     rows: tl.tensor,
     labels: tl.tensor,
@@ -179,37 +205,19 @@ def _fill_queue(
     batch_size: tl.tensor,
     BLOCK: tl.constexpr,
 ) -> tl.tensor:
-    """An entry for each of the unit's rows, and their number: 32 bits of batch, 31 of row, sign."""
+    """List the unit's rows, mark each with 2 · batch + (sign > 0), and return their number."""
     count, start = tl.zeros((), tl.int32), tl.zeros((), tl.int32)
     while start < rows:
-        place = start + tl.arange(0, BLOCK)
+        place = tl.max_contiguous(start + tl.arange(0, BLOCK), 1)
         row = tl.load(order + place, place < rows, 0)
         sign = tl.load(signs + tl.load(labels + row) * units, place < rows, 0)
-        entry = ((place // batch_size).to(tl.int64) << 32) | (row << 1) | (sign > 0).to(tl.int64)
         mine = (sign != 0).to(tl.int32)
-        tl.store(queue + count + tl.cumsum(mine, 0) - 1, entry, sign != 0)
+        at = count + tl.cumsum(mine, 0) - 1
+        tl.store(queue + at, row, sign != 0)
+        tl.store(marks + at, 2 * (place // batch_size) + (sign > 0), sign != 0)
         count += tl.sum(mine)
         start += BLOCK
+    past = count + tl.arange(0, 64)
+    tl.store(queue + past, 0, past < count + 48)
+    tl.store(marks + past, 2 * NO_BATCH, past < count + 48)
     return count
-
-
-@triton.jit
-def _store(
-    weights: tl.tensor,
-    correction: tl.tensor,
-    at: tl.tensor,
-    inside: tl.tensor,
-    w: tl.tensor,
-    late: tl.tensor,
-    first_step: tl.tensor,
-) -> None:
-    """Add what the launch has changed to the float64 state."""
-    start = tl.load(weights + at, inside, 0)
-    change = w.to(tl.float64) - start.to(w.dtype).to(tl.float64)
-    before = tl.zeros_like(start)
-    if correction is not None:
-        before = tl.load(correction + at, inside, 0)
-    tl.debug_barrier()  # several threads may read one value, and one of them writes it
-    tl.store(weights + at, start + change, inside)
-    if correction is not None:
-        tl.store(correction + at, before + first_step * change + late.to(tl.float64), inside)

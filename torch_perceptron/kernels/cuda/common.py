@@ -90,3 +90,25 @@ def error_and_loss(
         error = tl.where(sign * score > margin, 0, sign)
         loss = tl.where(sign * score > 0, 0, 1).to(sign.dtype)
     return error, loss
+
+
+@triton.jit
+def add_to_state(
+    weights: tl.tensor,
+    correction: tl.tensor,
+    at: tl.tensor,
+    inside: tl.tensor,
+    w: tl.tensor,
+    late: tl.tensor,  # Σ batch · change, counting from the launch's first batch
+    first_step: tl.tensor,
+) -> None:
+    """Add what the launch has changed to the float64 state."""
+    start = tl.load(weights + at, inside, 0)
+    change = w.to(tl.float64) - start.to(w.dtype).to(tl.float64)
+    before = tl.zeros_like(start)
+    if correction is not None:
+        before = tl.load(correction + at, inside, 0)
+    tl.debug_barrier()  # several threads may read one value, and one of them writes it
+    tl.store(weights + at, start + change, inside)
+    if correction is not None:
+        tl.store(correction + at, before + first_step * change + late.to(tl.float64), inside)
