@@ -1,6 +1,6 @@
 """`--device auto`: is a job worth a GPU?
 
-The rates are from the benchmarks. Where cards differ much, the GPU's are well below an H100's, so
+The rates are from the benchmarks. Where cards differ much, the GPU's are well below an H200's, so
 that a near thing stays on the CPU.
 """
 
