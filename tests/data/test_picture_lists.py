@@ -93,6 +93,17 @@ def test_a_split_is_a_whole_word_in_any_part_of_the_path(tmp_path, labels):
     assert accuracy_of(train(listed(tmp_path / "train.csv", labels[:150]))) > 0.8
 
 
+def test_images_may_lie_outside_the_lists_folder(tmp_path, labels):
+    files = [str(tmp_path / "photos" / "train" / f"{at}.png") for at in range(150)]
+    frame = pd.DataFrame({"path": files, "label": labels[:150]})
+    (tmp_path / "lists").mkdir()
+    frame.to_csv(tmp_path / "lists" / "train.csv", index=False)
+    beside = listed(tmp_path / "lists" / "near.csv", labels[:150], "photos/train/{}.png")
+    expected = train((files, labels[:150])).model.state_dict()
+    for data in (frame, tmp_path / "lists" / "train.csv", beside):
+        assert_equal(train(data).model.state_dict(), expected)
+
+
 def test_a_written_folder_is_never_dropped(tmp_path, labels):
     with pytest.raises(InputError, match=r"'other/0\.png' names no image"):
         train(listed(tmp_path / "photos" / "train" / "list.csv", labels[:150], "other/{}.png"))

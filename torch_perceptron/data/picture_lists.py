@@ -1,5 +1,6 @@
 """A table that lists images and their labels, in place of a subfolder per class."""
 
+import os
 import re
 from collections import defaultdict
 from dataclasses import replace
@@ -111,7 +112,8 @@ class Finder:
         return found
 
     def _splits_of(self, file: Path) -> set[str]:
-        return _splits_in(str(file.relative_to(self.folder)))
+        """A path that was written out may lead anywhere."""
+        return _splits_in(os.path.relpath(file, self.folder))
 
     @cached_property
     def _by_end(self) -> dict[str, list[Path]]:
