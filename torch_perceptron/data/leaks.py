@@ -6,6 +6,7 @@ import numpy as np
 
 from .cells import MISSING, Cells
 from .header import LABEL_NAMES, LIKELY_LABEL_NAMES, name_key
+from .roles import are_in_blocks
 
 LABEL_AGAIN = "the label again"
 FEWEST_ROWS = 25  # outside the largest class; with fewer, a feature may agree by chance
@@ -50,10 +51,7 @@ def is_named_like(name: str, label: str) -> bool:
 
 def numbers_sorted_rows(cells: Cells, column: int, labels: np.ndarray) -> bool:
     """Is it named as row numbers are, and do the classes lie in blocks along it?"""
-    shares = np.unique(labels, return_counts=True)[1] / len(labels)
-    if_shuffled = len(labels) * float(1 - shares @ shares)
-    changes = np.count_nonzero(np.diff(labels[np.argsort(cells.parsed(column))]))
-    in_blocks = changes < max(len(shares), if_shuffled / SURE_CHANGES)
+    in_blocks = are_in_blocks(labels[np.argsort(cells.parsed(column))], SURE_CHANGES)
     return bool(in_blocks and ROW_NUMBER_NAME.search(cells.header.name(column)))
 
 

@@ -211,10 +211,14 @@ def is_sort_key(cells: Cells, column: int, labels: np.ndarray) -> bool:
         return False
     counts_rows = np.ptp(values) < 5 * len(values) and len(np.unique(values)) == len(values)
     like_timestamps = np.ptp(values) < 0.1 * np.abs(values).max()
+    return not (counts_rows or like_timestamps or are_in_blocks(labels, 5))
+
+
+def are_in_blocks(labels: np.ndarray, times: int) -> bool:
+    """Is the class changed so many times less often than among shuffled rows, or just once each?"""
     shares = np.unique(labels, return_counts=True)[1] / len(labels)
     changes, if_shuffled = np.count_nonzero(np.diff(labels)), len(labels) * (1 - shares @ shares)
-    sorted_by_class = changes < len(shares) or changes < if_shuffled / 5
-    return not (counts_rows or like_timestamps or sorted_by_class)
+    return bool(changes < len(shares) or changes < if_shuffled / times)
 
 
 def _whole_numbers(cells: Cells, column: int) -> np.ndarray | None:

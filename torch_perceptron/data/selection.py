@@ -14,7 +14,7 @@ from .labels import Labels
 from .schema import Kind, Schema
 
 # What a column that would be left out becomes if the user asks for it. Others become categories.
-AS_NUMBER = (roles.IDENTIFIER, roles.UNREPEATED, roles.EMPTY, roles.DATE_NUMBER)
+AS_NUMBER = (roles.IDENTIFIER, roles.EMPTY, roles.DATE_NUMBER)
 IF_ASKED_FOR = dict.fromkeys(AS_NUMBER, "number") | dict.fromkeys(
     (roles.UNIQUE, roles.FILES), "text"
 )
