@@ -150,11 +150,9 @@ def _read_arff(path: Path) -> Cells:
         raise InputError(f"{path} has no rows")
     columns = []
     for name in about.names():
-        values = records[name]
+        values = records[name].copy()
         if values.dtype.kind == "S":
             found, codes = np.unique(values, return_inverse=True)
             values = pa.DictionaryArray.from_arrays(codes, [unescape(v.decode()) for v in found])
-        columns.append(
-            pa.chunked_array([values if isinstance(values, pa.Array) else values.copy()])
-        )
+        columns.append(pa.chunked_array([values]))
     return typed_cells(str(path), list(map(unescape, about.names())), columns)

@@ -32,10 +32,8 @@ def one_hot_fellows(cells: Cells, columns: list[int], label: int) -> list[int]:
     """Flags of which, with the label, each row has exactly one set."""
     if not _is_flag(cells, label):
         return []
-    is_chosen, suspects = (
-        cells.parsed(label) == 1,
-        _suspects(cells, columns, codes_of(cells, label)),
-    )
+    is_chosen = cells.parsed(label) == 1
+    suspects = _suspects(cells, columns, codes_of(cells, label))
     flags = {c: cells.parsed(c) == 1 for c in suspects if _is_flag(cells, c)}
     fellows = [column for column, is_set in flags.items() if not is_set[is_chosen].any()]
     count = sum((flags[column] for column in fellows), is_chosen.astype(int))

@@ -57,9 +57,8 @@ def _choose(cells: Cells, columns: list[int], finder: "Finder") -> int | None:
         named_so = FILE_COLUMN.fullmatch(cells.header.name(column)) or len(columns) == 1
         if not (named_so and roles.seldom_repeats(cells, column)):
             return False
-        return 2 * sum(bool(finder.find(cell)) for cell in cells.sample(column)) > len(
-            cells.sample(column)
-        )
+        some = cells.sample(column)
+        return 2 * sum(bool(finder.find(cell)) for cell in some) > len(some)
 
     for test in (holds_files, names_files, names_stems):
         if len(found := list(filter(test, columns))) > 1:

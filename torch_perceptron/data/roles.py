@@ -142,9 +142,8 @@ def _as_identifier(cells: Cells, column: int) -> str | None:
     if not (sure or maybe) and len(pc.unique(first)) < 0.8 * len(first):
         return None
     if (values := _whole_numbers(cells, column)) is None:
-        return (
-            IDENTIFIER if column == 0 and NO_NAME.fullmatch(name) and _names_copies(cells) else None
-        )
+        is_index = column == 0 and NO_NAME.fullmatch(name) and _names_copies(cells)
+        return IDENTIFIER if is_index else None
     steps, distinct = np.diff(values), len(pc.unique(cells.columns[column]))
     against, along = sorted((np.count_nonzero(steps < 0), np.count_nonzero(steps > 0)))
     in_order = len(steps) >= 2 and against <= min(len(steps) / 20, along / 4)
@@ -243,9 +242,8 @@ def guess_label(cells: Cells, roles: dict[int, str]) -> int:
     keys = {column: name_key(cells.header.name(column)) for column in roles}
     likely = [c for c in roles if keys[c] in LIKELY_LABEL_NAMES and _has_classes(cells, c, roles)]
     real = [column for column, role in roles.items() if role in ("number", "category", UNREPEATED)]
-    found = [c for c in roles if keys[c] in LABEL_NAMES or c in likely] or _by_place(
-        cells, real, roles
-    )
+    named = [c for c in roles if keys[c] in LABEL_NAMES or c in likely]
+    found = named or _by_place(cells, real, roles)
     by_place = len(found) == 1 and keys[found[0]] not in LABEL_NAMES
     if by_place and len(cells.distinct(found[0])[1]) == 1:
         raise InputError(

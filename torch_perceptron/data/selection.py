@@ -14,10 +14,10 @@ from .labels import Labels
 from .schema import Kind, Schema
 
 # What a column that would be left out becomes if the user asks for it. Others become categories.
-AS_NUMBER = (roles.IDENTIFIER, roles.EMPTY, roles.DATE_NUMBER)
-IF_ASKED_FOR = dict.fromkeys(AS_NUMBER, "number") | dict.fromkeys(
-    (roles.UNIQUE, roles.FILES), "text"
-)
+KINDS: dict[str, Kind] = {
+    **dict.fromkeys(("number", roles.IDENTIFIER, roles.EMPTY, roles.DATE_NUMBER), "number"),
+    **dict.fromkeys(("text", roles.UNIQUE, roles.FILES), "text"),
+}
 
 
 class Selection:
@@ -103,13 +103,7 @@ class Selection:
             raise InputError(
                 f"{self.cells.source}: cannot learn from {name(column)!r}: {role[column]}"
             )
-        kinds = tuple(
-            cast(
-                Kind,
-                role[c] if role[c] in roles.FEATURES else IF_ASKED_FOR.get(role[c], "category"),
-            )
-            for c in self.chosen
-        )
+        kinds = tuple(KINDS.get(role[c], "category") for c in self.chosen)
         return Schema(
             len(names),
             columns=names,
