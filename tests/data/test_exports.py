@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -54,6 +55,12 @@ WRITTEN = {
     "lines.jsonl": CLEAN.to_json(orient="records", lines=True).splitlines(),
     "lines.ndjson.gz": CLEAN.to_json(orient="records", lines=True).splitlines(),
     "list.JSON": CLEAN.to_json(orient="records", indent=2).splitlines(),
+    "lists.json": [json.dumps(CLEAN.to_dict("list"))],
+    **{
+        f"{side}-{index}.json": [CLEAN.rename(index=index.format).to_json(orient=side)]
+        for side in ("columns", "index", "split")
+        for index in ("{}", "key{}")
+    },
 }
 
 
@@ -67,11 +74,21 @@ def test_an_export_gives_the_clean_files_model(tmp_path, name, end):
     assert_equal(found.state_dict(), clean.state_dict())
 
 
-@pytest.mark.parametrize("text", [CLEAN.to_json(), "[1, 2]", '{"a": 1}\n{"a": ', "[" * 10**5])
+@pytest.mark.parametrize(
+    "text", ["[1, 2]", '{"a": 1}\n{"a": ', "[" * 10**5, '{"columns": 1, "data": 1}'], ids=len
+)
 def test_other_json_is_refused(tmp_path, text):
     (tmp_path / "data.json").write_text(text)
-    with pytest.raises(InputError, match="not JSON with an object for each row"):
+    with pytest.raises(InputError, match="not a table in JSON"):
         train(tmp_path / "data.json")
+
+
+@pytest.mark.parametrize("side", ["columns", "index", "split", "records"])
+@pytest.mark.parametrize("rows", [1, 3])
+def test_a_few_rows_of_json_are_predicted(tmp_path, side, rows):
+    CLEAN[:rows].to_json(tmp_path / "few.json", orient=side)
+    predict = train(CLEAN).model.predict_proba
+    np.testing.assert_array_equal(predict(tmp_path / "few.json"), predict(CLEAN[:rows]))
 
 
 def test_a_column_may_be_called_by_a_hash(tmp_path):
@@ -197,7 +214,8 @@ def test_dates_with_the_months_name_are_left_out(tmp_path, form):
 def test_row_numbers_are_known_in_a_shuffled_sample(tmp_path, jump):
     numbers = RANDOM.choice(1000, 300, replace=False)
     given = numbers + jump * (numbers // 100)
-    assert "Obs" not in read(tmp_path, Obs=given, label=numbers > 400).schema.columns
+    for name in ("Obs", "Unnamed: 0.1", "level_0", "S/N", "V1"):
+        assert name not in read(tmp_path, **{name: given}, label=numbers > 400).schema.columns
     noisy = numbers + 100 * CLEAN.noise > 400
     assert "row_length" in read(tmp_path, row_length=given, label=noisy).schema.columns
     assert "score" in read(tmp_path, score=given, label=numbers > 400).schema.columns
@@ -256,7 +274,30 @@ def test_json_with_keys_that_are_data_and_labels_that_are_missing(tmp_path):
     ]
     (tmp_path / "rows.json").write_text(json.dumps({"data": rows}))
     model = train(tmp_path / "rows.json").model
-    assert (model.schema.header, model.classes) == (("a", "votes", "label"), ["1", "no"])
+    assert (model.schema.columns, model.classes) == (("a",), ["1", "no"])
+
+
+def test_records_with_a_few_of_many_keys():
+    frame = CLEAN.assign(level=[{f"item{v // 4}": 1} for v in LEVEL])
+    assert accuracy_of(train(frame)) > 0.9
+    with pytest.raises(InputError, match="keys vary too much"):
+        train(CLEAN.assign(a=[{k: 1} for k in range(300)]), features=["a"])
+
+
+@pytest.mark.parametrize("gap", [None, np.nan, {}, {"site": "east"}])
+def test_a_row_that_lacks_fields_gets_the_same_answer_alone(gap):
+    about = [
+        {"site": s, "more": {"level": v}, "list": [v, 1]}
+        for s, v in CLEAN[["site", "level"]].values
+    ]
+    about[:30] = [gap] * 30
+    rows = CLEAN[["noise", "label"]].assign(about=about)
+    model = train(rows).model
+    assert "about.more.level" in model.schema.columns
+    with warnings.catch_warnings(action="ignore"):
+        np.testing.assert_allclose(model.predict_proba(rows[:1]), model.predict_proba(rows)[:1])
+    with pytest.raises(InputError, match=r"lacks the model's columns about.list\[1\]"):
+        model.predict(rows[:1].assign(about=[{"list": [1]}]))
 
 
 def test_a_record_in_the_last_column_is_not_taken_for_the_label():
@@ -295,6 +336,9 @@ def test_json_keeps_values_as_they_are_written(tmp_path):
         {"label_text": np.where(LEVEL > 120, "big", "small")},
         {"label_text": np.where(LEVEL > 120, "big", "small"), "label": [None, *CLEAN.label[1:]]},
         {"label_text": [None, *CLEAN.label[1:]]},
+        {"label_text": np.where(LEVEL > 120, "None", "Some")},
+        {"label_code": LEVEL > 120, "label": np.where(LEVEL > 120, "+", "-")},
+        {"label_text": CLEAN.label, "label": [None] * 200 + list(CLEAN.label[200:])},
         {"low": LEVEL <= 80, "middle": (LEVEL > 80) & (LEVEL <= 120), "label": LEVEL > 120},
     ],
 )
@@ -302,6 +346,13 @@ def test_the_label_under_another_name_is_left_out(tmp_path, extra):
     assert read(tmp_path, **extra).schema.columns == ("level", "noise", "site")
     asked = tuple(name for name in extra if name != "label")
     assert train(CLEAN.assign(**extra), features=asked).model.schema.columns == asked
+
+
+@pytest.mark.parametrize("kinds", [2, 3])
+def test_dummies_of_the_label_are_left_out(kinds):
+    kind = pd.Series(LEVEL * kinds // 200).astype(str).mask(np.arange(300) < 2)
+    frame = pd.get_dummies(CLEAN[["noise"]].assign(kind=kind, rare=LEVEL < 50))
+    assert train(frame, label="kind_1").model.schema.columns == ("noise", "rare")
 
 
 def test_a_twin_under_an_unrelated_name_is_kept_and_named(tmp_path):

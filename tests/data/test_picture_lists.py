@@ -93,6 +93,14 @@ def test_a_split_is_a_whole_word_in_any_part_of_the_path(tmp_path, labels):
     assert accuracy_of(train(listed(tmp_path / "train.csv", labels[:150]))) > 0.8
 
 
+def test_a_list_may_be_split_by_hand(tmp_path, labels):
+    frame = pd.DataFrame({"id": range(150), "label": labels[:150]})
+    (tmp_path / "photos" / "test").rename(tmp_path / ".gone")
+    frame[:120].to_csv(tmp_path / "trainlabels.csv", index=False)
+    frame[120:].to_csv(tmp_path / "test.csv", index=False)
+    assert accuracy_of(train(tmp_path / "trainlabels.csv", test=tmp_path / "test.csv")) > 0.8
+
+
 def test_images_may_lie_outside_the_lists_folder(tmp_path, labels):
     files = [str(tmp_path / "photos" / "train" / f"{at}.png") for at in range(150)]
     frame = pd.DataFrame({"path": files, "label": labels[:150]})

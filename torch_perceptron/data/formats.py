@@ -2,32 +2,26 @@
 
 import csv
 import io
-import json
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator
 from dataclasses import replace
 from html import unescape
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from ..utils import limits
 from ..utils.errors import InputError
-from ..utils.text import short
-from . import delimited
+from . import delimited, json_rows
 from .cells import Cells
 from .dataset import Request
-from .frames import read_dicts, typed_cells
+from .frames import typed_cells
 from .unpacking import read_text
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 JSON = {".json", ".jsonl", ".ndjson"}
-NOT_SPACE = re.compile(r"\S")
-FEWEST_WRAPPED = 20  # rows; a shorter list inside an object may be a cell
 
 
 def read_file(path: Path, request: Request) -> Cells:
@@ -45,7 +39,7 @@ def read_file(path: Path, request: Request) -> Cells:
     if ".arff" in suffixes:
         return _read_arff(path)
     if JSON & suffixes and suffix not in (".csv", ".tsv"):
-        return _read_json(path)
+        return json_rows.read(path)
     return delimited.parse(read_text(path), str(path), request)
 
 
@@ -63,41 +57,6 @@ def _read_parquet(path: Path) -> Cells:
     if table.num_rows == 0:
         raise InputError(f"{path} has no rows")
     return typed_cells(str(path), table.column_names, table.columns)
-
-
-def _read_json(path: Path) -> Cells:
-    try:
-        return read_dicts(_json_rows(read_text(path).rstrip()), str(path))
-    except InputError:
-        raise
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not JSON with an object for each row: {error}") from error
-
-
-def _json_rows(text: str) -> Iterator[dict[str, Any]]:
-    """Objects that follow one another, or a list of them, which an object may wrap."""
-    decode, end = json.JSONDecoder().raw_decode, 0
-    while start := NOT_SPACE.search(text, end):
-        is_first, (value, end) = end == 0, decode(text, start.start())
-        if is_first and end == len(text) and isinstance(value, dict):
-            value = _unwrapped(value)
-        for row in value if isinstance(value, list) else [value]:
-            if not isinstance(row, dict):
-                raise ValueError(f"it holds {short(row, 30)}")
-            yield row
-
-
-def _unwrapped(whole: dict[str, Any]) -> Any:
-    """A file's only object is a row, unless it holds the list of them."""
-    fewest = FEWEST_WRAPPED if len(whole) > 1 else 1
-    tables = [v for v in whole.values() if isinstance(v, list) and len(v) >= fewest]
-    tables = [rows for rows in tables if isinstance(rows[0], dict)]
-    by_column = len(whole) > 1 and all(
-        isinstance(v, dict) and len(v) >= fewest for v in whole.values()
-    )
-    if len(tables) > 1 or by_column:
-        raise ValueError("it is one object, of whole columns or several tables")
-    return tables[0] if tables else whole
 
 
 def _read_workbook(path: Path, request: Request) -> Cells:

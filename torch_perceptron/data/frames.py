@@ -1,7 +1,9 @@
 """From columns that have types, as in a data frame or a Parquet file, to cells."""
 
 import itertools
+import math
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,8 @@ from .cells import BYTES, Cells
 from .header import Header
 
 ROWS_AT_ONCE = 256
-MOST_KEYS = 20  # times as many as the fullest record has
+MOST_KEYS = 20  # times as many as the fullest record has, counted as at least ten
+VARIED_KEYS = pa.map_(pa.string(), pa.null())
 
 Named = Iterator[tuple[str, pa.ChunkedArray]]
 
@@ -62,8 +65,8 @@ def _as_arrow(values: Any) -> pa.ChunkedArray:
     if hasattr(dtype, "fill_value"):  # a sparse column of pandas, which Arrow does not read
         values = values.sparse.to_dense()
     is_plain = isinstance(values, list) or str(dtype) == "object"
-    if is_plain and all(isinstance(value, dict | None) for value in values):
-        return pa.chunked_array([_of_records(list(values))])
+    if is_plain and all(isinstance(value, dict) or _is_gap(value) for value in values):
+        return pa.chunked_array([_of_records([{} if _is_gap(v) else v for v in values])])
     try:
         array = (
             values.to_arrow() if hasattr(values, "to_arrow") else pa.array(values, from_pandas=True)
@@ -73,12 +76,16 @@ def _as_arrow(values: Any) -> pa.ChunkedArray:
     return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
 
 
-def _of_records(records: list[dict[Any, Any] | None]) -> pa.Array:
+def _is_gap(value: Any) -> bool:
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def _of_records(records: list[dict[Any, Any]]) -> pa.Array:
     """Field by field, so that one odd cell spoils no other."""
-    names = list(dict.fromkeys(name for record in records for name in record or ()))
-    if not 0 < len(names) <= MOST_KEYS * max(len(record or ()) for record in records):
-        return pa.nulls(len(records))  # its keys are data, such as users' names
-    fields = (_as_arrow([(record or {}).get(name) for record in records]) for name in names)
+    names = list(dict.fromkeys(itertools.chain(*records)))
+    if not 0 < len(names) <= MOST_KEYS * max(10, *map(len, records)):
+        return pa.nulls(len(records), VARIED_KEYS if names else None)
+    fields = (_as_arrow([record.get(name) for record in records]) for name in names)
     return pa.StructArray.from_arrays([f.combine_chunks() for f in fields], list(map(str, names)))
 
 
@@ -119,6 +126,22 @@ def typed_cells(source: str, names: list[str], columns: list[pa.ChunkedArray]) -
     )
 
 
+def with_absent_parts(cells: Cells, wanted: Iterable[str]) -> Cells:
+    """A field that all of these records lack is a column of gaps, as is each part of a null."""
+    header = cells.header
+    nulls = [c for c, column in enumerate(cells.columns) if column.null_count == cells.rows]
+    starts = {header.name(c) + mark for c in nulls if c not in cells.unread for mark in ".["}
+    starts |= {header.name(column).split(".")[0] + "." for column in cells.inner}
+    parts = (name for name in wanted if header.names and name.startswith(tuple(starts)))
+    # A list that is there, but too short, is a mistake.
+    absent = [n for n in parts if header.match([n, n.split("[")[0] + "[0]"]) == [None, None]]
+    if not (absent and header.names):
+        return cells
+    gaps = pa.chunked_array([pa.nulls(cells.rows, pa.large_string())])
+    header = Header(cells.source, header.names + absent, header.count + len(absent))
+    return replace(cells, header=header, columns=cells.columns + [gaps] * len(absent))
+
+
 def _fields(name: str, column: pa.ChunkedArray) -> Named:
     """A column of records is a column for each of their fields."""
     if not (pa.types.is_struct(column.type) and column.type.num_fields):
@@ -134,6 +157,8 @@ def _plain_columns(name: str, column: pa.ChunkedArray) -> Named:
         is_number = pa.types.is_primitive(column.type) and not pa.types.is_temporal(column.type)
         yield name, column if is_number else column.cast(pa.large_string())
         return
+    if pa.types.is_map(column.type):
+        raise ValueError("records whose keys vary too much")
     try:
         numbers = pc.list_flatten(column).cast(pa.float64()).to_numpy()
     except pa.ArrowInvalid:

@@ -6,6 +6,7 @@ import numpy as np
 
 from .cells import MISSING, Cells
 from .header import LABEL_NAMES, LIKELY_LABEL_NAMES, name_key
+from .labels import NO_LABEL
 from .roles import are_in_blocks
 
 LABEL_AGAIN = "the label again"
@@ -14,7 +15,8 @@ MOST_COLUMNS = 300  # among more, a perfect marker may be the very thing that is
 SAMPLED = 100  # rows, which rule most columns out
 SURE_CHANGES = 20  # times fewer than shuffled rows would have
 FLAG_CELLS = {"", "0", "1", "0.0", "1.0", "false", "true"}
-ROW_NUMBER_NAME = re.compile(r"(?i)(id|no|nr|num)\W*$|^(row|seq|obs|_|rn$|column \d)")
+STEM = re.compile(r"(?!column \d).+?[_.=: ]")  # as get_dummies makes species_Gentoo
+MEASURE_NAME = re.compile(r"(?i)score|marks|points|rank|total|amount|price|income|salary|value")
 
 
 def twins(cells: Cells, columns: list[int], labels: np.ndarray) -> list[int]:
@@ -23,21 +25,27 @@ def twins(cells: Cells, columns: list[int], labels: np.ndarray) -> list[int]:
     def is_twin(column: int) -> bool:
         codes = codes_of(cells, column)
         known = (codes >= 0) & (labels >= 0)
-        return bool(known.mean() > 0.5) and _agree(codes[known], labels[known])
+        return bool(known[labels >= 0].mean() > 0.5) and _agree(codes[known], labels[known])
 
     return list(filter(is_twin, _suspects(cells, columns, labels)))
 
 
 def one_hot_fellows(cells: Cells, columns: list[int], label: int) -> list[int]:
-    """Flags of which, with the label, each row has exactly one set."""
-    if not _is_flag(cells, label):
+    """Flags of which, with the label, each row has one set. Named alike, they may have gaps."""
+    if cells.rows < FEWEST_ROWS or not _is_flag(cells, label):
         return []
-    is_chosen = cells.parsed(label) == 1
+    is_chosen, stem = cells.parsed(label) == 1, STEM.match(cells.header.name(label))
+
+    def completing(candidates: list[int], fewest: int, share: float) -> list[int]:
+        flags = {c: cells.parsed(c) == 1 for c in candidates if _is_flag(cells, c)}
+        apart = [column for column, is_set in flags.items() if not is_set[is_chosen].any()]
+        counts = sum((flags[column] for column in apart), np.zeros(cells.rows))[~is_chosen]
+        is_complete = len(apart) >= fewest and counts.sum() >= share * len(counts) > 0
+        return apart if is_complete and counts.max() == 1 else []
+
+    alike = [c for c in columns if stem and cells.header.name(c).startswith(stem[0])]
     suspects = _suspects(cells, columns, codes_of(cells, label))
-    flags = {c: cells.parsed(c) == 1 for c in suspects if _is_flag(cells, c)}
-    fellows = [column for column, is_set in flags.items() if not is_set[is_chosen].any()]
-    count = sum((flags[column] for column in fellows), is_chosen.astype(int))
-    return fellows if len(fellows) > 1 and (count == 1).all() else []
+    return completing(alike, 1, 0.9) or completing(suspects, 2, 1)
 
 
 def is_named_like(name: str, label: str) -> bool:
@@ -48,15 +56,16 @@ def is_named_like(name: str, label: str) -> bool:
 
 
 def numbers_sorted_rows(cells: Cells, column: int, labels: np.ndarray) -> bool:
-    """Is it named as row numbers are, and do the classes lie in blocks along it?"""
+    """Do the classes lie in blocks along it? A score may be what they were cut from."""
     in_blocks = are_in_blocks(labels[np.argsort(cells.parsed(column))], SURE_CHANGES)
-    return bool(in_blocks and ROW_NUMBER_NAME.search(cells.header.name(column)))
+    return in_blocks and not MEASURE_NAME.search(cells.header.name(column))
 
 
 def codes_of(cells: Cells, column: int) -> np.ndarray:
     """Each row's index among the column's different cells, or −1 for a gap."""
     codes, found = cells.distinct(column)
-    return np.where(np.array([cell.casefold() in MISSING for cell in found])[codes], -1, codes)
+    gaps = NO_LABEL if cells.has_words(column) else MISSING  # among words, None is a word
+    return np.where(np.array([cell.casefold() in gaps for cell in found])[codes], -1, codes)
 
 
 def _suspects(cells: Cells, columns: list[int], labels: np.ndarray) -> list[int]:

@@ -16,7 +16,7 @@ from .header import FILE_COLUMN
 
 DEPTH = 3  # of subfolders to look in
 SPLIT = re.compile(  # as a word of its own, or in camelCase
-    "(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))(?i:(train|test|val|submission)(?:ing|id|idation|set|data)?)(?![a-z])"
+    "(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))(?i:(train|test|val|submission)(?:ing|id|idation)?(?:set|data|labels|images)?)(?![a-z])"
 )
 SMALLEST_FILE = 50  # bytes; fewer are a key, and no image
 
@@ -103,7 +103,8 @@ class Finder:
     def within_split(self, names: list[str], found: list[list[Path]]) -> list[list[Path]]:
         """train/1.png and test/1.png are told apart by the table's name, for all rows alike."""
         own = [[file for file in files if self._splits_of(file) & self.splits] for files in found]
-        are_counters = all(name.split(".")[0].isdecimal() for name in names if name)
+        stems = [name.split(".")[0] for name in names if name]
+        are_counters = all(s.isdecimal() and float(s) <= 2 * len(names) for s in stems)
         if any(own) and (are_counters or any(len(files) > 1 for files in found)):
             return own
         if are_counters and self.splits in ({"train"}, {"test"}):  # each split counts from 1

@@ -17,9 +17,9 @@ UNIQUE, UNITS, STRAY = "near-unique text", "numbers with units", "a few stray ce
 FILES = "file names"
 UNREPEATED = "whole numbers that never repeat"  # the label will show if they are an identifier
 
-NO_NAME = re.compile(r"(?i)|unnamed: ?\d+")
+NO_NAME = re.compile(r"(?i)|unnamed: ?[\d.]+")
 SURE_IDENTIFIER = re.compile(
-    r"(?i:|index|idx|unnamed: ?\d+|__index_level_\d+__|(.*[ ._-])?id)|.*[a-z]I[dD]"
+    r"(?i:|index|idx|unnamed: ?[\d.]+|__index_level_\d+__|(.*[ ._-])?id)|.*[a-z]I[dD]"
 )
 MAYBE_IDENTIFIER = re.compile(r"(?i)#|row|.*(id|no\.?|nr\.?|number)")
 IDENTIFIER_IF_MANY = re.compile(r"(?i)rownames?|subject|participant|patient|id[ ._-].*")
@@ -51,6 +51,8 @@ def role_of(cells: Cells, column: int) -> str:
     typed, data = cells.is_typed(column), cells.columns[column]
     if data.null_count == len(data) or not (typed or cells.sample(column)):
         return EMPTY
+    if column in cells.inner and len(data) - data.null_count <= min(2, len(data) / 20):
+        return STRAY  # the record's keys are data, such as users' names
     if typed or _is_numeric(cells, column):
         if role := _as_identifier(cells, column):
             return role

@@ -12,7 +12,7 @@ import pyarrow as pa
 from ..utils import limits
 from ..utils.errors import InputError, SettingError
 from ..utils.text import listing
-from . import odd_rows, picture_lists, quantities, roles
+from . import frames, odd_rows, picture_lists, quantities, roles
 from .arrays import describe
 from .cells import BYTES, NO_CATEGORY, Cells
 from .dataset import Request, Rows
@@ -99,6 +99,7 @@ def _listed_images(cells: Cells, request: Request, selection: Selection) -> Rows
 
 def _for_model(cells: Cells, schema: Schema, request: Request) -> Rows:
     """Columns go by name. Without names on both sides, they go by position."""
+    cells = frames.with_absent_parts(cells, schema.columns or ())
     header, label = cells.header, request.options.label
     target = None if label is None else header.find(label)
     matches = header.match(schema.feature_names) if header.names and schema.named else [None]
