@@ -71,6 +71,35 @@ def test_a_few_short_texts_in_many_classes():
     assert ours > theirs - 0.02
 
 
+def lead_over_svc(x, y):
+    ours, theirs = (
+        model.fit(x[::2], y[::2]).score(x[1::2], y[1::2])
+        for model in (PerceptronClassifier(), LinearSVC())
+    )
+    return ours - theirs
+
+
+def test_texts_of_classes_with_a_long_tail():
+    y = np.random.default_rng(0).zipf(1.5, 5000)
+    y = y[y <= 20] - 1
+    assert lead_over_svc(TfidfTransformer().fit_transform(counts(y, own=0.04)), y) > -0.01
+
+
+def test_scaled_counts_that_point_one_way():
+    y = np.arange(3000) // 2 % 2
+    lengths = np.random.default_rng(0).integers(50, 400, len(y))
+    assert lead_over_svc(normalize(counts(y, lengths, own=0.01)), y) > -0.01
+
+
+def test_a_small_vocabulary_gets_the_joint_rule_and_categories_get_pairs():
+    y = np.arange(4000) % 5
+    words = counts(y, length=10, own=0.2, words=800)
+    columns = 80 * np.arange(10) + np.random.default_rng(0).integers(80, size=(len(y), 10))
+    one_hot = np.zeros((len(y), 800))
+    np.put_along_axis(one_hot, columns, 1, 1)
+    assert [len(PerceptronClassifier().fit(x, y).coef_) for x in (words, one_hot)] == [5, 10]
+
+
 def test_tfidf_learns_the_same_when_dense():
     y = np.arange(600) % 3
     x = TfidfTransformer().fit_transform(counts(y, length=10, own=0.2))

@@ -263,12 +263,8 @@ def test_idle_columns_do_not_drown_the_text(tmp_path):
 def test_a_rare_first_feature_is_no_other_numbering(tmp_path):
     (tmp_path / "train").write_text("1 1:1\n-1 2:1\n1 5:1\n" * 20)
     (tmp_path / "test").write_text("1 0:1 1:1\n" + "-1 2:1\n" * 20)
-    assert accuracy_of(train(tmp_path / "train", test=tmp_path / "test")) == 1
-
-
-def test_a_saved_scipy_matrix_is_named_for_what_it_is(command, tmp_path):
-    sparse.save_npz(tmp_path / "x.npz", sparse.eye(3).tocsr())
-    assert command("--dataset", tmp_path / "x.npz").refused("SciPy sparse matrix", "LIBSVM")
+    run = train(tmp_path / "train", test=tmp_path / "test")
+    assert accuracy_of(run) == 1 and "may number its features from 0" in repr(run)
 
 
 @pytest.mark.parametrize("zero_based", [False, True])

@@ -29,7 +29,7 @@ def read(path: Path, request: Request) -> tuple[Rows, Rows | None]:
         return _read_npy(path, request), None
     arrays = _read_npz(path)
     if {"format", "shape", "data"} <= arrays.keys():
-        raise InputError(f"{path} is a SciPy sparse matrix; save it with its labels as LIBSVM")
+        return _with_labels_beside(_read_sparse(path), path, request), None
     if request.options.label:
         raise SettingError("label", "does not apply to a .npz file, whose labels are its array y")
     parts = [part for part in ("", "_train", "_test") if f"x{part}" in arrays]
@@ -99,8 +99,28 @@ def _read_npz(path: Path) -> dict[str, np.ndarray]:
     except InputError:
         raise
     except UNREADABLE as error:
-        hint = "; save text labels with .astype(str)" if "Object arrays" in str(error) else ""
+        hint = (
+            "; save text labels with .astype(str), and a sparse X by save_npz"
+            if "Object arrays" in str(error)
+            else ""
+        )
         raise InputError(f"{path} is not a .npz file of plain arrays: {error}{hint}") from error
+
+
+def _read_sparse(path: Path) -> Any:
+    from scipy.sparse import load_npz
+
+    try:
+        x = load_npz(path)
+        limits.check(x.shape[-1], limits.SPARSE_FEATURES, f"features in {path}")
+        limits.check_memory(8 * x.shape[0], path)
+        if hasattr(x, "check_format"):
+            x.check_format()  # or else an index could lead out of the weights
+    except InputError:
+        raise
+    except (*UNREADABLE, KeyError, TypeError, NotImplementedError) as error:
+        raise InputError(f"{path} is not a sound sparse matrix: {error}") from error
+    return x
 
 
 def _map(path: Path) -> np.ndarray:
@@ -119,14 +139,20 @@ def _read_npy(path: Path, request: Request) -> Rows:
             raise SettingError("label", f"cannot be a column of an array of shape {x.shape}")
         x, y = (x[:, 1:], x[:, 0]) if label == "1" else (x[:, :-1], x[:, -1])
         return as_labelled(x, y, request, str(path))
+    return _with_labels_beside(x, path, request)
+
+
+def _with_labels_beside(x: Any, path: Path, request: Request) -> Rows:
+    label = request.options.label
     if not request.labelled:
         return as_labelled(x, None, request, str(path))
     stems = (re.sub(r"(?<![a-zA-Z])[xX](?![a-zA-Z])", y, path.stem) for y in "yY")
-    beside = [path.with_stem(stem) for stem in stems if stem != path.stem]
+    beside = [path.with_name(f"{stem}.npy") for stem in stems if stem != path.stem]
     for file in [Path(label), path.parent / label] if label else beside:
         if file.is_file():
             return as_labelled(x, _map(file), request, str(path))
+    by_column = "" if is_sparse(x) else ", or 1 or -1 for the first or last column"
     raise InputError(
-        f"{path} has no labels{f' in {label}' if label else ''}: name the files X.npy and "
-        "y.npy, or give --label a .npy file, or 1 or -1 for the first or last column"
+        f"{path} has no labels{f' in {label}' if label else ''}: name the files X{path.suffix} "
+        f"and y.npy, or give --label a .npy file{by_column}"
     )

@@ -13,7 +13,7 @@ from .labels import Labels
 from .schema import Schema
 from .table import Table
 
-DOCUMENTS = (".txt", ".text", ".md", ".eml", ".html", ".htm", "")
+DOCUMENTS = (".txt", ".text", ".md", ".eml", ".html", ".htm", ".rst", ".", "")
 BY_LINE = "--header no --delimiter tab"
 UNLABELLED = re.compile(r"(?i)unsup(ervised)?|unlabell?ed")
 TRAINING = re.compile(r"(?i)(.*[\W_])?train(ing)?([\W_].*|set|data|images)?")

@@ -17,11 +17,12 @@ from ..utils.errors import InputError
 from . import delimited, json_rows
 from .cells import Cells
 from .dataset import Request
-from .frames import typed_cells
+from .frames import read_dicts, typed_cells
 from .unpacking import read_text
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 JSON = {".json", ".jsonl", ".ndjson"}
+FASTTEXT = re.compile(r"__label__(?P<label>[^\s,]++)[\s,]*+(?!__label__)(?P<text>.*)")
 
 
 def read_file(path: Path, request: Request) -> Cells:
@@ -40,7 +41,22 @@ def read_file(path: Path, request: Request) -> Cells:
         return _read_arff(path)
     if JSON & suffixes and suffix not in (".csv", ".tsv"):
         return json_rows.read(path)
-    return delimited.parse(read_text(path), str(path), request)
+    if ".mtx" in suffixes:
+        raise InputError(f"{path}: Matrix Market is not read; save it with scipy.sparse.save_npz")
+    text = read_text(path)
+    if text.startswith("__label__") and not (request.options.header or request.options.delimiter):
+        return _read_fasttext(text, str(path))
+    return delimited.parse(text, str(path), request)
+
+
+def _read_fasttext(text: str, source: str) -> Cells:
+    rows = []
+    for number, line in enumerate(text.split("\n"), 1):
+        if found := FASTTEXT.fullmatch(line):
+            rows.append(found.groupdict())
+        elif line.strip():
+            raise InputError(f"{source}, row {number}: it must begin with just one __label__")
+    return read_dicts(rows, source)
 
 
 def _read_parquet(path: Path) -> Cells:

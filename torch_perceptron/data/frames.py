@@ -10,10 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..training.facts import THIN, WIDE
 from ..utils import limits
 from ..utils.errors import InputError
 from .cells import BYTES, Cells
+from .dataset import Rows
 from .header import Header
+from .schema import Schema
 
 ROWS_AT_ONCE = 256
 MOST_KEYS = 20  # times as many as the fullest record has, counted as at least ten
@@ -24,14 +27,36 @@ Named = Iterator[tuple[str, pa.ChunkedArray]]
 
 def read_frame(frame: Any) -> Cells:
     """A pandas or Polars data frame, a DuckDB relation, or an Arrow table."""
-    frame = frame.collect() if hasattr(type(frame), "collect") else frame
-    frame = frame.to_arrow_table() if hasattr(type(frame), "to_arrow_table") else frame
+    frame = computed(frame)
     is_arrow = isinstance(frame, pa.Table)
     names = [str(name) for name in (frame.column_names if is_arrow else frame.columns)]
     if len(frame) == 0 or len(set(names)) < len(names):
         raise InputError("the data frame has no rows, or two columns of one name")
     columns = frame.columns if is_arrow else (_as_arrow(frame[name]) for name in frame.columns)
     return typed_cells("the data frame", names, list(columns))
+
+
+def computed(frame: Any) -> Any:
+    """What a lazy frame or a relation stands for."""
+    frame = frame.collect() if hasattr(type(frame), "collect") else frame
+    return frame.to_arrow_table() if hasattr(type(frame), "to_arrow_table") else frame
+
+
+def as_sparse(frame: Any, schema: Schema | None) -> Rows | None:
+    """A wide frame of pandas' sparse columns, as one of words is, stays sparse."""
+    if not (hasattr(type(frame), "sparse") and hasattr(frame, "sparse")) or frame.shape[1] < WIDE:
+        return None
+    of_zeros = all(
+        k.subtype.kind in "biuf" and not abs(k.fill_value) > 0 for k in set(frame.dtypes)
+    )
+    if not of_zeros or (schema.header if schema else frame.sparse.density > THIN):
+        return None
+    header = Header("the data frame", list(map(str, frame.columns)), frame.shape[1])
+    schema = schema or Schema(header.count, columns=tuple(map(header.name, range(header.count))))
+    x = frame.sparse.to_coo().tocsr()
+    if schema.columns:
+        x = x[:, list(map(header.find, schema.columns))]
+    return Rows(schema.conform(x, header.source), None, schema)
 
 
 def read_records(rows: Any) -> Cells:
@@ -159,6 +184,8 @@ def _plain_columns(name: str, column: pa.ChunkedArray) -> Named:
         return
     if pa.types.is_map(column.type):
         raise ValueError("records whose keys vary too much")
+    if pa.types.is_struct(pc.list_flatten(column).type):
+        raise ValueError("lists of records")
     try:
         numbers = pc.list_flatten(column).cast(pa.float64()).to_numpy()
     except pa.ArrowInvalid:

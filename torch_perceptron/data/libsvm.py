@@ -25,7 +25,7 @@ def is_libsvm(path: Path) -> bool:
 
 def begins_so(head: bytes) -> bool:
     if len(head) >= HEAD:
-        head = head.rpartition(b" ")[0]  # the last entry may be cut short
+        head = head.rsplit(None, 1)[0] if head.strip() else b""  # the last entry may be cut short
     lines = [LINE.fullmatch(s) for s in head.splitlines()[:20] if s.strip() and s[:1] != b"#"]
     return all(lines) and any(line and line["entries"] for line in lines)
 
@@ -50,20 +50,20 @@ def read(path: Path, request: Request) -> Rows:
     ):
         raise InputError(f"{path} is a LIBSVM file, but the model takes {schema}, numbered from 1")
     first = 1 if schema.first_index is None else schema.first_index
-    if _is_shifted(x, first, schema.width):
-        raise InputError(
-            f"{path} seems to number its features from {1 - first}, and the training file did "
-            f"from {first}; write both the same way"
-        )
+    strays = _strays(x, first, schema.width)
+    doubt = f"its features from {1 - first}, and the training file did from {first}"
+    if strays >= max(5, x.shape[0] / 50):
+        raise InputError(f"{path} seems to number {doubt}; write both the same way")
     x.resize(x.shape[0], first + schema.width)  # features that training never saw count for nothing
     x = schema.conform(x[:, first:], path)
     if (request.again or request.schema is None) and not is_thin(x):
         x = x.toarray()
-    return Rows(x, Labels.of(y, f"the label of {path}") if request.labelled else None, schema)
+    labels = Labels.of(y, f"the label of {path}") if request.labelled else None
+    return Rows(x, labels, schema, [f"{path} may number {doubt}."] if strays else [])
 
 
-def _is_shifted(x: Any, first: int, width: int) -> bool:
-    """Do its indices span the other numbering, with one in common use that training never had?"""
+def _strays(x: Any, first: int, width: int) -> int:
+    """If its indices fit only the other numbering, the uses of the one that training never had."""
     stray, vacant = (0, width) if first else (width, 0)
-    common = np.count_nonzero(x.indices == stray) >= max(5, x.shape[0] / 50)
-    return bool(common and x.shape[1] <= width + 1 and vacant not in x.indices)
+    fits = x.shape[1] <= width + 1 and vacant not in x.indices
+    return int(np.count_nonzero(x.indices == stray)) if fits else 0

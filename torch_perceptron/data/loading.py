@@ -92,7 +92,7 @@ def load_dataset(
     if unknown and not wanted:
         raise InputError(f"the test rows have classes that training lacks: {listing(unknown)}")
     dataset.test = test.of_classes(classes)
-    dataset.notes += _unlabelled(test.labels, "test row", named)
+    dataset.notes += test.notes + _unlabelled(test.labels, "test row", named)
     if len(dataset.test) == 0:
         raise InputError(f"the test rows have none of the classes {listing(classes)}")
     seen = name not in NAMES and copies.leaked(dataset.train, dataset.test)
@@ -179,7 +179,8 @@ def _is_one_document(path: Path, request: Request) -> bool:
         return True
     names = [name_key(cell.strip('"\r')) for cell in re.split("[,;|\t]", lines[0])]
     has_header = schema.header and name_key(schema.feature_names[0]) in names
-    return not (has_header or all("\t" in line.strip() for line in lines))
+    is_table = all("\t" in line.strip() or line.startswith("__label__") for line in lines)
+    return not (has_header or is_table)
 
 
 def read_inputs(x: Any, request: Request) -> Rows:
@@ -194,7 +195,7 @@ def read_inputs(x: Any, request: Request) -> Rows:
         rows, test = read_path(Path(x), request)
         return test or rows
     x = gathered(x)[0] if is_torch_data(x) else list(x) if isinstance(x, Iterator) else x
-    x = [x] if isinstance(x, Image.Image | dict) else x
+    x = [x] if isinstance(x, Image.Image | dict) and not is_sparse(x) else x
     x = list(x) if schema.image_shape and _are_image_files(x) else x
     if _is_list_of(x, os.PathLike | str if schema.image_shape else os.PathLike):
         return folders.read_files(list(map(Path, x)), request)
@@ -212,7 +213,7 @@ def read_inputs(x: Any, request: Request) -> Rows:
     if _is_frame(x):
         from . import frames, tables
 
-        return tables.as_rows(frames.read_frame(x), request)
+        return frames.as_sparse(x, schema) or tables.as_rows(frames.read_frame(x), request)
     if of_text and _are_texts(x):
         return Rows(Table.of_texts(x), None, schema)
     if schema.kinds or (schema.forms and _has_strings(x)):
@@ -233,6 +234,10 @@ def _read_memory(data: Any, request: Request) -> Rows:
     )
     if not (pair or _is_frame(x)):
         raise InputError("the data set must be a name, a path, a data frame or (X, y)")
+    if _is_frame(x) or _is_frame(y):
+        from . import frames, tables
+
+        x, y = frames.computed(x), frames.computed(y)
     if isinstance(x, np.ndarray) and x.shape[1:] == (1,) and _are_texts(x[:100, 0]):
         x = x[:, 0] if any(" " in str(text).strip() for text in x[:100, 0]) else x  # not "1.5"
     pictures = _is_list_of(x, Image.Image) and not images.are_arrays(x)
@@ -247,8 +252,9 @@ def _read_memory(data: Any, request: Request) -> Rows:
         raise InputError(f"X has {len(x):,} rows, but {len(labels.codes):,} labels")
     if not _is_frame(x):
         return Rows(Table.of_texts(x), labels, Schema(1, columns=("text",), kinds=("text",)))
-    from . import frames, tables
-
+    is_plain = pair and not any(getattr(request.options, name) for name in TABLES_ONLY)
+    if is_plain and (rows := frames.as_sparse(x, request.schema)):
+        return replace(rows, labels=labels)
     return tables.as_rows(frames.read_frame(x), request, labels)
 
 

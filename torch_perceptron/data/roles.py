@@ -28,7 +28,7 @@ KEY_NAME = re.compile(r"(?i:(.*(?<!of)[ ._-])?(key|code|num|ref)|.*#)|.*[a-z](Ke
 ENDS_BY_CHANCE = re.compile(r".*[a-z](id|no)|.*[A-Z](ID|NO)")  # as in paid and casino
 MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 DATE_CELL = re.compile(
-    r"(?i)\d+[-/.:]\w+[-/.:]\d.*|"
+    r"(?i)\d+[-/.:]\w+[-/.:]\d[\W\d]*+([^\W\d]++[\W\d]*+){0,3}|"  # with more words, a log's line
     rf"(\w+day, )?(\d\d? ?{MONTH},? ?|{MONTH} \d\d?, )\d{{4}}([ :,]+\d\d?:\d\d.{{0,15}})?"
 )
 TIME_OF_DAY = re.compile(r"\d\d?:\d\d.*")
@@ -39,6 +39,10 @@ DATE_DIGITS = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])([0-2]\d|3[01])(\.0)?")
 WHOLE, SCIENTIFIC = r"-?\d+([.,]0*)?", r"\d([.,]\d+)?[eE]\+?\d+"
 WITH_UNIT = re.compile(r"[$€£¥] ?-?[\d.,]+|-?[\d.,]+ ?(\W|[^\W\d]{1,4})")
 WORD = re.compile(r"[\u0e00-\u0eff]{1,5}|[\u3040-\u9fff]{1,2}|[^\W\d]\S*")  # some have no spaces
+TITLE_NAME = re.compile(
+    "(?i)title|headline|subject|product|item|desc|summary|text|message|comment|review|query"
+)
+SPACED_OR_FOREIGN = re.compile(r".*[^!-~].*")
 FEW_VALUES = 30  # a numeric column with more is not guessed to be the label
 NEIGHBOURS = 24  # pairs 1 apart; by chance 12 would be equal, and none only 6 times in a million
 FEW_STRAYS = 5  # different words, in a column that is still one of numbers
@@ -84,6 +88,12 @@ def _are_lists(cells: list[str]) -> bool:
     lists = [re.split("[,;|]", cell) for cell in set(cells)]
     items = {item.strip() for listed in lists for item in listed}
     return 2 * len(items) < len(lists) and len(set(map(len, lists))) > 1  # unlike Smith, John
+
+
+def is_title(cells: Cells, column: int) -> bool:
+    """Is this near-unique text named as writing is, and more than a code?"""
+    several_words = _mostly(SPACED_OR_FOREIGN, cells.sample(column))
+    return several_words and bool(TITLE_NAME.search(cells.header.name(column)))
 
 
 def has_codes(cells: Cells, column: int) -> bool:

@@ -13,6 +13,7 @@ from .header import FILE_COLUMN
 from .labels import Labels
 from .schema import Kind, Schema
 
+FEW_FEATURES = 5
 # What a column that would be left out becomes if the user asks for it. Others become categories.
 KINDS: dict[str, Kind] = {
     **dict.fromkeys(("number", roles.IDENTIFIER, roles.EMPTY, roles.DATE_NUMBER), "number"),
@@ -49,9 +50,15 @@ class Selection:
         self.chosen = [c for c in self.free if role[c] in roles.FEATURES]
         known = labels.codes if labels else leaks.codes_of(cells, cast(int, label))
         self._leave_out_the_label([c for c in self.chosen if c not in told], known)
-        if not self.chosen:  # short texts, and nothing else
-            unique = (c for c in self.free if role[c] == roles.UNIQUE)
-            self.chosen = [c for c in unique if not FILE_COLUMN.fullmatch(header.name(c))][:1]
+        if len(self.chosen) <= FEW_FEATURES:
+            self._add_short_texts()
+
+    def _add_short_texts(self) -> None:
+        """With little else to learn from, titles count. With nothing else, any such column does."""
+        unique = (column for column in self.free if self.role[column] == roles.UNIQUE)
+        short = [c for c in unique if not FILE_COLUMN.fullmatch(self.cells.header.name(c))]
+        titles = [column for column in short if roles.is_title(self.cells, column)]
+        self.chosen = sorted(self.chosen + titles) or short[:1]
 
     def _refine(self, columns: list[int], labels: np.ndarray) -> None:
         cells, role = self.cells, self.role

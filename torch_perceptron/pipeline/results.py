@@ -80,11 +80,11 @@ class Run:
         return vars(self) | lost | {"describe": partial(str, self.summary)}
 
     def __repr__(self) -> str:
-        return self.summary
+        return "\n".join([*self.results["notes"], self.summary])
 
     def _repr_html_(self) -> str:
         png = base64.b64encode(as_png(self.figure())).decode()
-        words = "\n".join([self.summary, *map("  ".join, self.key.items())])
+        words = "\n".join([repr(self), *map("  ".join, self.key.items())])
         return f'<pre>{html.escape(words)}</pre><img src="data:image/png;base64,{png}">'
 
 

@@ -35,9 +35,9 @@ LEAST_MARGIN, MOST_MARGIN, MOST_PAIR_MARGIN = 2.0, 16.0, 4.0
 SETTLING_ROWS, SETTLING_CLASS_ROWS = 1_000_000, 20_000  # shown in all, and of the rarest class
 LEAST_FALL = 0.01  # of the loss in an epoch, after those
 # Of the glanced rows' squared length, in one direction. Unrelated rows show 0.18.
-LOPSIDED, LOPSIDED_IF_CENTRED, LOPSIDED_IF_COUNTS = 0.8, 0.5, 0.4
+LOPSIDED, LOPSIDED_IF_CENTRED, LOPSIDED_IF_COUNTS, LOPSIDED_IF_SCALED = 0.8, 0.5, 0.4, 0.5
 MOST_LOPSIDED_ROWS, MOST_LOPSIDED_WORK = 100_000, 2e10  # if dense
-LOPSIDED_ROWS = 300_000  # shown in all
+LOPSIDED_ROWS, LOPSIDED_SCALED_TEXTS = 300_000, 60_000  # shown in all
 
 
 def fill(settings: Settings, facts: Facts) -> Settings:
@@ -135,8 +135,10 @@ def _is_lopsided(settings: Settings, facts: Facts) -> bool:
     work = facts.count * rows.features * facts.classes
     if not rows.sparse and (facts.count > MOST_LOPSIDED_ROWS or work > MOST_LOPSIDED_WORK):
         return False
-    if facts.thin:  # one-hot rows and TF-IDF would only be learnt by heart
-        return facts.counts_repeats and facts.largest_shares[0] > LOPSIDED_IF_COUNTS
+    if facts.thin and facts.counts_repeats:
+        return facts.largest_shares[0] > LOPSIDED_IF_COUNTS
+    if facts.thin:  # one-hot rows and word marks would only be learnt by heart
+        return facts.wordy and not facts.whole and facts.largest_shares[0] > LOPSIDED_IF_SCALED
     share, centred = facts.largest_shares
     if facts.pixels or rows.of_bytes:
         return share > LOPSIDED or centred > LOPSIDED_IF_CENTRED
@@ -151,11 +153,13 @@ def _for_lopsided_rows(settings: Settings, facts: Facts, scheme: Scheme) -> Sett
     share, _ = facts.largest_shares
     # What one update adds to a row's score, apart from that direction.
     update = (settings.lr or 1) * (1 - share) * facts.square_length * facts.row_weight
+    is_scaled = facts.thin and not facts.counts_repeats  # such texts are soon learnt by heart
+    shown, narrowing = (LOPSIDED_SCALED_TEXTS, 1) if is_scaled else (LOPSIDED_ROWS, 4)
     return replace(
         settings,
         batch_size=1,
-        margin=_two_digits(max(0, update) * _margin_for_weights(facts, scheme) / 4),
-        epochs=settings.epochs or _epochs(settings, facts, shown=LOPSIDED_ROWS),
+        margin=_two_digits(max(0, update) * _margin_for_weights(facts, scheme) / narrowing),
+        epochs=settings.epochs or _epochs(settings, facts, shown=shown),
         multiclass=scheme,
         bias_input=settings.bias_input
         or (1.0 if facts.pixels else facts.length / (8 if facts.thin else 32)),
@@ -172,9 +176,9 @@ def _scheme(settings: Settings, facts: Facts) -> Scheme:
         return "ovo"
     narrow = facts.rows.features <= MOST_OVO_FEATURES
     has_few_rows = facts.count < 4 * facts.rows.features and not facts.partial
-    # Three classes have three pairs, whose weights would pass for the classes' own. And in a small
-    # set of texts, a pair sees too few of the words.
-    if few and narrow and facts.classes > 3 and not (has_few_rows and facts.thin):
+    # Three classes have three pairs, whose weights would pass for the classes' own. And a pair of
+    # classes sees too few of the words, or of a small table's categories.
+    if few and narrow and facts.classes > 3 and not (facts.wordy or (has_few_rows and facts.thin)):
         return "ovo"
     return "ovr" if settings.activation == "sigmoid" else "joint"
 
@@ -236,7 +240,12 @@ def _margin_in_updates(settings: Settings, facts: Facts, scheme: Scheme) -> floa
         return 0
     if settings.association:
         return RADIAL_MARGIN * _units_moved(facts, scheme)
-    return _margin_for_weights(facts, scheme) / _narrowing(facts)
+    updates = _margin_for_weights(facts, scheme) / _narrowing(facts)
+    if facts.classes == 2 or not facts.wordy:
+        return updates
+    # A text's own words get one update an epoch. Till they fill the margin, large classes win.
+    fillable = max(MOST_PAIR_MARGIN, usual_epochs(facts.count) / 4)
+    return min(updates, fillable * _units_moved(facts, scheme))
 
 
 def _narrowing(facts: Facts) -> int:

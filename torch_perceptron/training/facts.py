@@ -20,6 +20,7 @@ MOST_KURTOSIS = 30
 MOST_COLLINEAR_FEATURES, BANDS = 256, 32  # looking at more would take longer than learning
 WIDE, THIN = 14 * 14, 0.1  # features; and the share of them that is not 0
 GLANCED_ROWS = 32
+UNEVEN_LENGTHS = 0.2  # the deviation of the rows' numbers of entries, over their mean
 USUAL_ROWS = 20_000  # shown in all
 
 
@@ -118,6 +119,16 @@ class Facts:
         if self.rows.features < WIDE or self.pixels:
             return False
         return self.world.average(_filled(self._glance) / math.prod(self._glance.shape)) < THIN
+
+    @cached_property
+    def wordy(self) -> bool:
+        """Are the rows thin, and normalised or unevenly filled? Texts are, and categories not."""
+        if not self.thin:
+            return False
+        x = self._glance
+        lengths = (x != 0).sum(1) if self.rows.sparse else x.count_nonzero(1).cpu().numpy()
+        is_uneven = self._on_all_ranks(lengths.std() > UNEVEN_LENGTHS * lengths.mean())
+        return is_uneven or self.square_length < 1.01
 
     @property
     def counts_repeats(self) -> bool:
