@@ -82,7 +82,7 @@ def encoded_labels(y: Any, rows: int, classes: np.ndarray | None) -> tuple[np.nd
         raise InputError("PerceptronClassifier requires y to be passed, but the target y is None")
     y = as_labels(y)
     plain = type(y) is np.ndarray and y.shape == (rows,)
-    if plain and classes is None and (counted := _counted(y)):
+    if plain and classes is None and (counted := _counted(y) or _looked_up(y)):
         return counted
     if not (plain and y.dtype.kind in "biuU"):
         try:
@@ -114,6 +114,14 @@ def _counted(y: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     whole -= lowest
     present = np.bincount(whole) > 0
     return (np.flatnonzero(present) + lowest).astype(y.dtype), (present.cumsum() - 1)[whole]
+
+
+def _looked_up(y: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """Python's strings, as pandas holds them, are hashed far sooner than they are sorted."""
+    if y.dtype != object or set(map(type, labels := y.tolist())) != {str}:
+        return None
+    index = {label: at for at, label in enumerate(sorted(set(labels)))}
+    return np.array(list(index), object), np.fromiter(map(index.get, labels), np.intp, len(y))
 
 
 def row_weights(

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..kernels.jit import compiled
 from ..utils.arrays import dense, is_sparse
 from . import collinearity
 from .distributed import World
@@ -53,8 +54,13 @@ class Facts:
         x = self._sampled.resident.x
         if not self.rows.sparse:
             return x.numpy(force=True).astype(np.float64)  # too small to repay torch's threads
-        x = x.astype(np.float64, copy=not x.has_canonical_format)
-        x.sum_duplicates()
+        # A vectoriser leaves its rows unsorted, and sorting them takes as long as a small fit.
+        repeats = not x.has_canonical_format and _repeats_a_column(
+            x.indptr, x.indices, np.zeros(x.shape[1], np.int32)
+        )
+        x = x.astype(np.float64, copy=repeats)
+        if repeats:
+            x.sum_duplicates()
         return x
 
     @cached_property
@@ -123,12 +129,11 @@ class Facts:
     @cached_property
     def wordy(self) -> bool:
         """Are the rows thin, and normalised or unevenly filled? Texts are, and categories not."""
-        if not self.thin:
-            return False
+        if not self.thin or self.square_length < 1.01:
+            return self.thin
         x = self._glance
         lengths = (x != 0).sum(1) if self.rows.sparse else x.count_nonzero(1).cpu().numpy()
-        is_uneven = self._on_all_ranks(lengths.std() > UNEVEN_LENGTHS * lengths.mean())
-        return is_uneven or self.square_length < 1.01
+        return self._on_all_ranks(lengths.std() > UNEVEN_LENGTHS * lengths.mean())
 
     @property
     def counts_repeats(self) -> bool:
@@ -165,6 +170,16 @@ def class_counts(rows: Loader, classes: int, world: World, weights: Any = None) 
 def usual_epochs(rows: int, shown: int = USUAL_ROWS) -> int:
     """Ten passes, or more where a pass is only a few steps."""
     return min(200, max(10, shown // rows))
+
+
+@compiled
+def _repeats_a_column(starts: np.ndarray, columns: np.ndarray, last_row: np.ndarray) -> bool:
+    for row in range(1, len(starts)):
+        for column in columns[starts[row - 1] : starts[row]]:
+            if last_row[column] == row:
+                return True
+            last_row[column] = row
+    return False
 
 
 def _filled(x: Any) -> int:
