@@ -355,6 +355,11 @@ def test_dummies_of_the_label_are_left_out(kinds):
     assert train(frame, label="kind_1").model.schema.columns == ("noise", "rare")
 
 
+def test_a_flag_that_is_only_named_like_the_label_is_kept():
+    frame = CLEAN[["noise"]].assign(has_left=LEVEL > 120, has_contract=LEVEL < 119)
+    assert train(frame, label="has_left").model.schema.width == 2
+
+
 def test_a_twin_under_an_unrelated_name_is_kept_and_named(tmp_path):
     rows = read(tmp_path, alarm=LEVEL > 120)
     assert "alarm" in rows.schema.columns and "read off alarm" in " ".join(rows.notes)

@@ -12,7 +12,10 @@ from torch_perceptron import InputError, train
 RANDOM = np.random.default_rng(0)
 X = sparse.random_array((200, 1000), density=0.05, format="csr", rng=0)
 Y = (X[:, :50].sum(1) > X[:, 50:100].sum(1)).astype(int)
-TITLES = [f"Brand{at} Big {['Boots', 'Chair'][y]}" for at, y in enumerate(Y)]
+TITLES = [
+    f"{'Aa'[at % 2]}{chr(97 + at % 23)}{chr(97 + at % 19)} Big {['Boots', 'Chair'][y]}"
+    for at, y in enumerate(Y)
+]
 
 
 def assert_same_model(data, clean):
@@ -47,6 +50,21 @@ def test_a_sparse_frame_stays_sparse_and_goes_by_name():
         model.predict(frame.drop(columns="word7"))
 
 
+def test_a_sparse_frame_with_gaps_or_an_identifier_is_a_table():
+    frame = pd.DataFrame(X[:, :200].toarray()).add_prefix("word")
+    kind = pd.SparseDtype(float, 0)
+    assert train((frame.assign(id=range(200)).astype(kind), Y)).model.schema.skipped == ("id",)
+    assert train((frame.mask(frame > 0.99).astype(kind), Y)).model.schema.gaps
+    assert train((frame.mask(frame == 0).astype("Sparse[float]"), Y)).model.schema.gaps
+
+
+def test_a_table_with_fasttexts_labels_is_a_table(tmp_path):
+    lines = (f"__label__very {y}\t{title} for you\n" for y, title in zip(Y, TITLES, strict=True))
+    (tmp_path / "a.tsv").write_text("".join(lines))
+    run = train(tmp_path / "a.tsv", header="no", label="1")
+    assert run.model.classes == ["__label__very 0", "__label__very 1"]
+
+
 def test_labels_may_be_a_lazy_frame():
     class Relation:
         columns = ("label",)
@@ -65,7 +83,7 @@ def test_libsvm_with_tabs(tmp_path):
     assert_same_model(tmp_path / "tabs", tmp_path / "spaces")
 
 
-@pytest.mark.parametrize("mark", [" ", " , ", "\t"])
+@pytest.mark.parametrize("mark", [" ", " , "])
 def test_fasttext_lines(tmp_path, mark):
     lines = [f"__label__{y}{mark}{title}, and so on" for y, title in zip(Y, TITLES, strict=True)]
     (file := tmp_path / "train.txt").write_text("\r\n".join([*lines, "", ""]))
@@ -96,6 +114,7 @@ def test_a_date_with_a_sentence_is_text(end, is_text):
 
 def test_titles_count_beside_a_few_columns_but_names_and_codes_do_not():
     frame = pd.DataFrame({"name": TITLES, "product": map("X{}".format, range(len(Y))), "label": Y})
+    frame["subject"] = [f"{['Patient', 'Control'][y]} {at}" for at, y in enumerate(Y)]
     frame = frame.assign(title=TITLES, price=RANDOM.normal(size=len(Y)))
     run = train(frame)
     assert run.model.schema.columns == ("title", "price") and accuracy_of(run) == 1

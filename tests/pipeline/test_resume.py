@@ -156,11 +156,12 @@ def test_a_run_of_version_5_keeps_its_batches_and_its_pairs(tmp_path, rows):
     assert_equal(*(run.model.state_dict() for run in runs))
 
 
-def test_a_killed_run_of_version_5_on_a_few_texts_keeps_its_pairs(tmp_path):
+@pytest.mark.parametrize("version", [5, 8])
+def test_a_killed_run_of_an_earlier_version_keeps_its_pairs(tmp_path, version):
     data = [f"w{n} w{n + 200} class{n % 5}" for n in range(200)], np.arange(200) % 5
     assert train(data).model.class_map.scheme == "joint"
     first = train(data, epochs=2, multiclass="ovo", logdir=tmp_path)
-    as_version(first, 5, multiclass=None)
+    as_version(first, version, multiclass=None)
     (first.folder / "results.json").unlink()
     runs = train(data, epochs=5, resume=first.folder), train(data, epochs=5, multiclass="ovo")
     assert_equal(*(run.model.state_dict() for run in runs))

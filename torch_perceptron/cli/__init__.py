@@ -40,6 +40,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         asked = command in ("-h", "--help")
         print(USAGE, file=sys.stdout if asked else sys.stderr)
         return 0 if asked else 2
+    if command == "train" and arguments and not arguments[0].startswith("-"):
+        return _fail(f"data goes after its option, as in --dataset {arguments[0]}", 2)
     try:
         program = f"torch-perceptron {command}"
         options = tyro.cli(COMMANDS[command], args=arguments, prog=program, config=STYLE)

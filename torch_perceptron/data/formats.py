@@ -44,7 +44,9 @@ def read_file(path: Path, request: Request) -> Cells:
     if ".mtx" in suffixes:
         raise InputError(f"{path}: Matrix Market is not read; save it with scipy.sparse.save_npz")
     text = read_text(path)
-    if text.startswith("__label__") and not (request.options.header or request.options.delimiter):
+    options, schema = request.options, request.schema
+    as_a_table = options.header or options.delimiter or (schema and not schema.named)
+    if re.match(r"__label__[^\s,;|]+ ", text) and not (as_a_table or {".csv", ".tsv"} & suffixes):
         return _read_fasttext(text, str(path))
     return delimited.parse(text, str(path), request)
 

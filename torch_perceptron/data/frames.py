@@ -16,6 +16,7 @@ from ..utils.errors import InputError
 from .cells import BYTES, Cells
 from .dataset import Rows
 from .header import Header
+from .roles import SURE_IDENTIFIER
 from .schema import Schema
 
 ROWS_AT_ONCE = 256
@@ -46,14 +47,16 @@ def as_sparse(frame: Any, schema: Schema | None) -> Rows | None:
     """A wide frame of pandas' sparse columns, as one of words is, stays sparse."""
     if not (hasattr(type(frame), "sparse") and hasattr(frame, "sparse")) or frame.shape[1] < WIDE:
         return None
-    of_zeros = all(
-        k.subtype.kind in "biuf" and not abs(k.fill_value) > 0 for k in set(frame.dtypes)
-    )
+    of_zeros = all(k.subtype.kind in "biuf" and k.fill_value == 0 for k in set(frame.dtypes))
     if not of_zeros or (schema.header if schema else frame.sparse.density > THIN):
         return None
     header = Header("the data frame", list(map(str, frame.columns)), frame.shape[1])
-    schema = schema or Schema(header.count, columns=tuple(map(header.name, range(header.count))))
     x = frame.sparse.to_coo().tocsr()
+    if not schema:
+        full = np.flatnonzero(2 * np.bincount(x.indices) > len(frame)).tolist()
+        if np.isnan(x.data).any() or any(SURE_IDENTIFIER.fullmatch(header.name(c)) for c in full):
+            return None  # a table after all
+        schema = Schema(header.count, columns=tuple(map(header.name, range(header.count))))
     if schema.columns:
         x = x[:, list(map(header.find, schema.columns))]
     return Rows(schema.conform(x, header.source), None, schema)

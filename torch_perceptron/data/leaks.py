@@ -7,7 +7,7 @@ import numpy as np
 from .cells import MISSING, Cells
 from .header import LABEL_NAMES, LIKELY_LABEL_NAMES, name_key
 from .labels import NO_LABEL
-from .roles import are_in_blocks
+from .roles import MEASURE_NAME, are_in_blocks
 
 LABEL_AGAIN = "the label again"
 FEWEST_ROWS = 25  # outside the largest class; with fewer, a feature may agree by chance
@@ -15,8 +15,9 @@ MOST_COLUMNS = 300  # among more, a perfect marker may be the very thing that is
 SAMPLED = 100  # rows, which rule most columns out
 SURE_CHANGES = 20  # times fewer than shuffled rows would have
 FLAG_CELLS = {"", "0", "1", "0.0", "1.0", "false", "true"}
-STEM = re.compile(r"(?!column \d).+?[_.=: ]")  # as get_dummies makes species_Gentoo
-MEASURE_NAME = re.compile(r"(?i)score|marks|points|rank|total|amount|price|income|salary|value")
+STEM = re.compile(
+    r"(?i)(?!column \d|(is|has|was|had|did)[_. ]).+?[_.=: ]"
+)  # as get_dummies makes species_Gentoo
 
 
 def twins(cells: Cells, columns: list[int], labels: np.ndarray) -> list[int]:
@@ -56,7 +57,7 @@ def is_named_like(name: str, label: str) -> bool:
 
 
 def numbers_sorted_rows(cells: Cells, column: int, labels: np.ndarray) -> bool:
-    """Do the classes lie in blocks along it? A score may be what they were cut from."""
+    """Do the classes lie in blocks along it? A measure may be what they were cut from."""
     in_blocks = are_in_blocks(labels[np.argsort(cells.parsed(column))], SURE_CHANGES)
     return in_blocks and not MEASURE_NAME.search(cells.header.name(column))
 

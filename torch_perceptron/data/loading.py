@@ -320,7 +320,10 @@ def _unlabelled(labels: Labels, noun: str, named: Sequence[str]) -> list[str]:
 def _hold_out_test_rows(dataset: Dataset, share: float | None, seed: int) -> None:
     whole = dataset.train
     if share is None and len(whole) < FEWEST_TO_SPLIT:
-        dataset.notes.append(f"With under {FEWEST_TO_SPLIT} rows, none is held out for testing.")
+        dataset.notes.append(
+            f"With under {FEWEST_TO_SPLIT} rows, none is held out for testing, "
+            "and the model will claim little confidence."
+        )
     elif share != 0:
         held = hold_out(whole.labels, share or HOLDOUT, seed, Stream.TEST, whole.groups)
         if whole.groups is not None:

@@ -25,6 +25,10 @@ MAYBE_IDENTIFIER = re.compile(r"(?i)#|row|.*(id|no\.?|nr\.?|number)")
 IDENTIFIER_IF_MANY = re.compile(r"(?i)rownames?|subject|participant|patient|id[ ._-].*")
 R_INDEX = re.compile(r"X(\.\d)?|\.\.\.1")  # as R calls old row names, once it has read them
 KEY_NAME = re.compile(r"(?i:(.*(?<!of)[ ._-])?(key|code|num|ref)|.*#)|.*[a-z](Key|Code|Num|Ref)")
+MEASURE_NAME = re.compile(
+    r"(?i)score|marks|points|total|amount|price|income|salary|value|[hw]eight|length|width|size"
+    r"|temperature|speed|distance|hours|days|months|years|(^|[\W_])age|[\W_]([mck]?[mg])\)?$"
+)
 ENDS_BY_CHANCE = re.compile(r".*[a-z](id|no)|.*[A-Z](ID|NO)")  # as in paid and casino
 MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 DATE_CELL = re.compile(
@@ -40,11 +44,13 @@ WHOLE, SCIENTIFIC = r"-?\d+([.,]0*)?", r"\d([.,]\d+)?[eE]\+?\d+"
 WITH_UNIT = re.compile(r"[$€£¥] ?-?[\d.,]+|-?[\d.,]+ ?(\W|[^\W\d]{1,4})")
 WORD = re.compile(r"[\u0e00-\u0eff]{1,5}|[\u3040-\u9fff]{1,2}|[^\W\d]\S*")  # some have no spaces
 TITLE_NAME = re.compile(
-    "(?i)title|headline|subject|product|item|desc|summary|text|message|comment|review|query"
+    ".*(title|headline|subject|desc|description|summary|text|message|comment|review|query)s?"
+    "|(product|item)(name)?"
 )
 SPACED_OR_FOREIGN = re.compile(r".*[^!-~].*")
 FEW_VALUES = 30  # a numeric column with more is not guessed to be the label
 NEIGHBOURS = 24  # pairs 1 apart; by chance 12 would be equal, and none only 6 times in a million
+HAND_TYPED = 40  # rows
 FEW_STRAYS = 5  # different words, in a column that is still one of numbers
 
 
@@ -92,8 +98,10 @@ def _are_lists(cells: list[str]) -> bool:
 
 def is_title(cells: Cells, column: int) -> bool:
     """Is this near-unique text named as writing is, and more than a code?"""
-    several_words = _mostly(SPACED_OR_FOREIGN, cells.sample(column))
-    return several_words and bool(TITLE_NAME.search(cells.header.name(column)))
+    some = cells.sample(column)
+    is_varied = 4 * len({re.sub(r"\d", "", cell) for cell in some}) > len(some)  # unlike Patient 7
+    is_named_so = TITLE_NAME.fullmatch(name_key(cells.header.name(column)))
+    return bool(is_named_so) and is_varied and _mostly(SPACED_OR_FOREIGN, some)
 
 
 def has_codes(cells: Cells, column: int) -> bool:
@@ -210,7 +218,7 @@ def _holds_dates(cells: Cells, column: int) -> bool:
 def is_sort_key(cells: Cells, column: int, labels: np.ndarray) -> bool:
     """Is this seeming identifier a measurement, by which the table was sorted?
 
-    Where the rows are sorted by class as well, the two cannot be told apart.
+    Where the rows are sorted by class as well, only a name or a hand-typed table's few rows tell.
     """
     name = cells.header.names and cells.header.names[column]
     patterns = (SURE_IDENTIFIER, MAYBE_IDENTIFIER, IDENTIFIER_IF_MANY, KEY_NAME, DATE_NAME)
@@ -220,8 +228,11 @@ def is_sort_key(cells: Cells, column: int, labels: np.ndarray) -> bool:
         return False
     if _is_r_index(name, values):
         return False
-    counts_rows = np.ptp(values) < 5 * len(values) and len(np.unique(values)) == len(values)
     like_timestamps = np.ptp(values) < 0.1 * np.abs(values).max()
+    is_typed = len(values) <= HAND_TYPED and np.ptp(values) > 2 * len(values)
+    if MEASURE_NAME.search(name) or (is_typed and not like_timestamps):
+        return True
+    counts_rows = np.ptp(values) < 5 * len(values) and len(np.unique(values)) == len(values)
     return not (counts_rows or like_timestamps or are_in_blocks(labels, 5))
 
 

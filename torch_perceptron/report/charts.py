@@ -27,14 +27,16 @@ def names(words: Sequence[str], width: int = 0) -> Image.Image:
 
 def bars(values: np.ndarray, width: int, *, one_sided: bool = False) -> Image.Image:
     picture = Image.new("RGB", (width, draw.LINE * len(values)), (247, 247, 247))
-    pen, middle = ImageDraw.Draw(picture), 50 if one_sided else width // 2
+    pen, middle = ImageDraw.Draw(picture), 58 if one_sided else width // 2
     lengths = (width - middle - 3) * values / (np.abs(values).max() or 1)
     lengths = np.abs(lengths) if one_sided else lengths
     for row, (value, length) in enumerate(zip(values, lengths, strict=True)):
         y, (left, right) = (row + 0.5) * draw.LINE, sorted((middle, middle + length))
         pen.rectangle((left, y - 7, right, y + 7), draw.RED if value > 0 else draw.BLUE)
         x, anchor = (middle - 5, "rm") if value > 0 or one_sided else (middle + 5, "lm")
-        pen.text((x, y), f"{value + 0:.3g}", draw.INK, draw.font(12), anchor)
+        label = f"{value + 0:.3g}"
+        label = label if draw.width_of(label, 12) <= middle - 5 else f"{value:.1g}"
+        pen.text((x, y), label, draw.INK, draw.font(12), anchor)
     pen.line((middle, 0, middle, picture.height), "grey")
     return picture
 

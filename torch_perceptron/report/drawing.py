@@ -81,7 +81,11 @@ def text(words: object, width: int, colour: tuple[int, ...] = INK, size: int = 1
 
 def fitting(words: Iterable[object], width: int, size: int) -> int:
     """That font size, or down to 12 if the words need it."""
-    return max(12, min(size, size * (width - 2) // max(width_of(word, size) for word in words)))
+    words = list(words)
+    size = min(size, size * (width - 2) // max(width_of(word, size) for word in words))
+    while size > 12 and any(width_of(word, size) > width for word in words):
+        size -= 1  # hinted letters do not shrink evenly
+    return max(12, size)
 
 
 def captioned(picture: Image.Image, words: object, size: int = 13) -> Image.Image:

@@ -19,6 +19,7 @@ MOST_PAIRED = 16  # classes in the triangle of pairs
 MOST_STRIPS = 12
 GREEN = (0, 135, 60)
 MOST_MISTAKES = 28
+LIGHT_PAPER = 200  # of 255
 
 
 class ImageViews(Views):
@@ -38,7 +39,8 @@ class ImageViews(Views):
         if len(maps) == 1:
             tile, sides = draw.heatmap(maps[0], 336), (f"for {name}" for name in self.classes)
             bar = draw.colour_bar(max(336, tile.width), np.abs(maps[0]).max(), *sides)
-            return {"weights": draw.titled(draw.column([tile, bar]), f"{subject}, {when}")}
+            page = draw.column([tile, bar])
+            return {"weights": draw.titled(page, f"{subject}, {when}", *self._about_ink)}
         size = draw.fitting(names, 112, 20)
         tiles = [
             draw.captioned(draw.heatmap(m, 112), n, size) for n, m in zip(names, maps, strict=True)
@@ -48,7 +50,7 @@ class ImageViews(Views):
             tiles = [draw.column(pair, gap=2) for pair in zip(tiles, looks, strict=False)]
             subject = f"Evidence of {subject.lower()}"
         page = draw.wrapped(tiles, max(5, math.isqrt(3 * len(tiles) // 2)))
-        notes = self.legend, *self.left_out(len(names))
+        notes = self.legend, *self._about_ink, *self.left_out(len(names))
         return {"weights": draw.titled(page, f"{subject}, {when}", *notes)}
 
     def sketch(self, model: Snapshot) -> dict[str, Image.Image]:
@@ -62,15 +64,19 @@ class ImageViews(Views):
             tiles = [
                 draw.captioned(t, when, 16) for when, s in sketches.items() for t in s.values()
             ]
-            return draw.titled(draw.wrapped(tiles, 4), "The weights as they learn", self.legend)
+            notes = self.legend, *self._about_ink
+            return draw.titled(draw.wrapped(tiles, 4), "The weights as they learn", *notes)
         captions = ([*when.split(" ", 1), ""][:2] for when in sketches)
-        heads = [draw.column([draw.text(w, 74, size=15) for w in pair], 0) for pair in captions]
+        heads = [
+            draw.column([draw.text(w, 74, size=draw.fitting([w], 74, 15)) for w in pair], 0)
+            for pair in captions
+        ]
         width = min(130, max(draw.width_of(name, 18) for name in first) + 8)
         size = draw.fitting(first, width, 18)
         rows: draw.Grid = [[None, *heads]]
         for name in first:
             rows.append([draw.text(name, width, size=size), *(s[name] for s in sketches.values())])
-        notes = self.legend, *self.left_out(len(first))
+        notes = self.legend, *self._about_ink, *self.left_out(len(first))
         return draw.titled(draw.grid(rows, 2), "The weights as they learn", *notes)
 
     def figures(self, run: Run) -> Figures:
@@ -88,6 +94,12 @@ class ImageViews(Views):
         if self.in_colour:
             return "Each shows the colours that count for it. Grey counts for nothing."
         return "Red is for the class, and blue against." if self.layer else super().legend
+
+    @cached_property
+    def _about_ink(self) -> list[str]:
+        some = np.asarray(self.experiment.trainer.rows.stored(slice(20)))
+        on_paper = np.median(some) > LIGHT_PAPER and not (self.layer or self.in_colour)
+        return ["That is for light pixels: dark ink counts the other way."] if on_paper else []
 
     @cached_property
     def _typical(self) -> np.ndarray:

@@ -39,6 +39,19 @@ def describe_data(experiment: Experiment) -> str:
     return f"{dataset.name}: {rows} of {features}\n{label}: {listing(dataset.classes)}"
 
 
+def unlike_by_hand(experiment: Experiment) -> list[str]:
+    """What would keep a trace from matching a textbook's arithmetic."""
+    settings, lines = experiment.trainer.settings, []
+    if settings.batch_size != 1:
+        lines.append(
+            f"Rows are learnt {settings.batch_size} at a time, with a margin of {settings.margin:g}"
+            ". --batch-size 1 is the textbook's rule."
+        )
+    if experiment.front.standardizes:
+        lines.append("x and w are on the standardised scale. --no-standardize takes rows as given.")
+    return lines
+
+
 def summary(run: Run, experiment: Experiment) -> str:
     results, truth_table = run.results, experiment.dataset.truth_table
     options, epochs = results["options"], len(results["updates"])
@@ -105,7 +118,10 @@ def _no_line(results: dict[str, Any], trainer: Trainer) -> str:
             "No line was found that separates the classes, and none exists: XOR is not linearly\n"
             "separable, so one unit never converges. Association units cure that: --association"
         )
-    return "No line was found that separates the classes: none exists, or it takes more --epochs."
+    more = (
+        "more --epochs" if trainer.settings.batch_size == 1 else "--batch-size 1 or more --epochs"
+    )
+    return f"No line was found that separates the classes: none exists, or it takes {more}."
 
 
 def accuracy_line(title: str, scores: dict[str, Any]) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 
 from ..pipeline.results import Run
 from ..training.order import sample
@@ -113,10 +113,12 @@ class TableViews(Views):
             top = [at for at in largest(sign * values, count) if sign * values[at] > 0] or [0]
             pair = [
                 charts.names([self._name(at) for at in top], 150),
-                charts.bars(values[top], 116, one_sided=True),
+                charts.bars(values[top], 124, one_sided=True),
             ]
             panels.append(draw.captioned(draw.grid([pair]), title, 15))
-        return draw.wrapped(panels, 4)
+        size = panels[0].width, max(panel.height for panel in panels)
+        tops = [ImageOps.pad(panel, size, color="white", centering=(0, 0)) for panel in panels]
+        return draw.wrapped(tops, 4)
 
     def _name(self, feature: int) -> str:
         name = name_at(self._names, feature)

@@ -40,6 +40,8 @@ class Terminal(Watcher):
     def start(self, experiment: Experiment, folder: RunFolder | None, command: str) -> None:
         self.experiment, self.tracing = experiment, experiment.options.output.trace
         self._say(summary.describe_data(experiment), *experiment.dataset.notes)
+        if self.tracing:
+            self._say(*summary.unlike_by_hand(experiment))
         if folder:
             logdir = shlex.quote(str(folder.path.parent))
             self._say(
@@ -73,7 +75,7 @@ class Terminal(Watcher):
     def _say(self, *lines: str) -> None:
         if self.tracing or not self.quiet:
             self.close()
-        if not self.quiet:
+        if lines and not self.quiet:
             say("\n".join(lines))
 
     def _before_epoch(self) -> None:

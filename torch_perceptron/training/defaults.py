@@ -175,12 +175,16 @@ def _scheme(settings: Settings, facts: Facts) -> Scheme:
     if facts.classes == 2:
         return "ovo"
     narrow = facts.rows.features <= MOST_OVO_FEATURES
-    has_few_rows = facts.count < 4 * facts.rows.features and not facts.partial
-    # Three classes have three pairs, whose weights would pass for the classes' own. And a pair of
-    # classes sees too few of the words, or of a small table's categories.
-    if few and narrow and facts.classes > 3 and not (facts.wordy or (has_few_rows and facts.thin)):
+    # Three classes have three pairs, whose weights would pass for the classes' own.
+    if few and narrow and facts.classes > 3 and not _is_too_thin_for_pairs(facts):
         return "ovo"
     return "ovr" if settings.activation == "sigmoid" else "joint"
+
+
+def _is_too_thin_for_pairs(facts: Facts) -> bool:
+    """A pair of classes sees too few of the words. Marks with many rows may be pixels instead."""
+    has_few_rows = facts.count < (12 if facts.wordy else 4) * facts.rows.features
+    return (facts.thin and has_few_rows and not facts.partial) or (facts.wordy and not facts.whole)
 
 
 def _like_embeddings(facts: Facts) -> bool:

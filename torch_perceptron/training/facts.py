@@ -1,6 +1,7 @@
 """What the defaults need to know about the training rows, measured on samples of them."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -21,7 +22,7 @@ MOST_KURTOSIS = 30
 MOST_COLLINEAR_FEATURES, BANDS = 256, 32  # looking at more would take longer than learning
 WIDE, THIN = 14 * 14, 0.1  # features; and the share of them that is not 0
 GLANCED_ROWS = 32
-UNEVEN_LENGTHS = 0.2  # the deviation of the rows' numbers of entries, over their mean
+UNEVEN, UNEVEN_IF_NORMALISED = 0.2, 0.05  # the deviation of the rows' entries, over their mean
 USUAL_ROWS = 20_000  # shown in all
 
 
@@ -66,7 +67,7 @@ class Facts:
     @cached_property
     def square_length(self) -> float:
         """Of a typical row: the mean, unless a few long rows make it, as in word counts."""
-        squares = _squared_lengths(self._sample)
+        squares = _row_sums(self._sample, np.square)
         mean, median = squares.mean(), np.median(squares[squares > 0]) if squares.any() else 0.0
         return self.world.average(median if mean > MOST_SKEW * median else mean) / self.divisor**2
 
@@ -128,12 +129,12 @@ class Facts:
 
     @cached_property
     def wordy(self) -> bool:
-        """Are the rows thin, and normalised or unevenly filled? Texts are, and categories not."""
-        if not self.thin or self.square_length < 1.01:
-            return self.thin
-        x = self._glance
-        lengths = (x != 0).sum(1) if self.rows.sparse else x.count_nonzero(1).cpu().numpy()
-        return self._on_all_ranks(lengths.std() > UNEVEN_LENGTHS * lengths.mean())
+        """Are the rows thin and unevenly filled? Texts are, and one-hot rows are not."""
+        if not self.thin:
+            return False
+        lengths = _row_sums(self._sample, lambda values: values != 0)
+        least = UNEVEN_IF_NORMALISED if self.square_length < 1.01 else UNEVEN
+        return self._on_all_ranks(lengths.std() > least * lengths.mean())
 
     @property
     def counts_repeats(self) -> bool:
@@ -186,8 +187,8 @@ def _filled(x: Any) -> int:
     return int(((x.data if is_sparse(x) else x) != 0).sum())
 
 
-def _squared_lengths(x: Any) -> np.ndarray:
+def _row_sums(x: Any, term: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     if not is_sparse(x):
-        return (x * x).sum(1)
-    sums = np.add.reduceat(np.append(x.data**2, 0), x.indptr[:-1])  # far sooner than SciPy's
+        return term(x).sum(1)
+    sums = np.add.reduceat(np.append(term(x.data), 0), x.indptr[:-1])  # far sooner than SciPy's
     return np.where(np.diff(x.indptr), sums, 0)
