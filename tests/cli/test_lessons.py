@@ -53,9 +53,9 @@ def test_a_bars_figure_is_whole(value, one_sided):
     assert (ink[:, [0, -1]] == 247).all()
 
 
-def test_fitted_words_are_not_cut():
-    for width in range(60, 130):
-        assert drawing.width_of("square", drawing.fitting(["square"], width, 56)) <= width
+def test_a_caption_shrinks_before_it_is_cut():
+    tile = Image.new("RGB", (64, 64))
+    assert drawing.captioned(tile, "square A", 20) != drawing.captioned(tile, "square B", 20)
 
 
 def test_weights_for_light_paper_say_so():

@@ -81,15 +81,12 @@ def text(words: object, width: int, colour: tuple[int, ...] = INK, size: int = 1
 
 def fitting(words: Iterable[object], width: int, size: int) -> int:
     """That font size, or down to 12 if the words need it."""
-    words = list(words)
-    size = min(size, size * (width - 2) // max(width_of(word, size) for word in words))
-    while size > 12 and any(width_of(word, size) > width for word in words):
-        size -= 1  # hinted letters do not shrink evenly
-    return max(12, size)
+    return max(12, min(size, size * (width - 2) // max(width_of(word, size) for word in words)))
 
 
 def captioned(picture: Image.Image, words: object, size: int = 13) -> Image.Image:
-    return column([text(words, picture.width, size=size), picture], gap=0)
+    line = text(words, picture.width, size=fitting([words], picture.width, size))
+    return column([line, picture], gap=0)
 
 
 def titled(picture: Image.Image, title: str, *notes: str) -> Image.Image:

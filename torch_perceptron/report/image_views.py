@@ -41,10 +41,9 @@ class ImageViews(Views):
             bar = draw.colour_bar(max(336, tile.width), np.abs(maps[0]).max(), *sides)
             page = draw.column([tile, bar])
             return {"weights": draw.titled(page, f"{subject}, {when}", *self._about_ink)}
-        size = draw.fitting(names, 112, 20)
-        tiles = [
-            draw.captioned(draw.heatmap(m, 112), n, size) for n, m in zip(names, maps, strict=True)
-        ]
+        tiles = [draw.heatmap(values, 112) for values in maps]
+        size = draw.fitting(names, tiles[0].width, 20)
+        tiles = [draw.captioned(*pair, size) for pair in zip(tiles, names, strict=True)]
         if self.layer:  # each class's mean image, to find one's way in its evidence
             looks = (draw.enlarged(Image.fromarray(x.reshape(self.shape)), 56) for x in self._looks)
             tiles = [draw.column(pair, gap=2) for pair in zip(tiles, looks, strict=False)]
@@ -99,7 +98,7 @@ class ImageViews(Views):
     def _about_ink(self) -> list[str]:
         some = np.asarray(self.experiment.trainer.rows.stored(slice(20)))
         on_paper = np.median(some) > LIGHT_PAPER and not (self.layer or self.in_colour)
-        return ["That is for light pixels: dark ink counts the other way."] if on_paper else []
+        return ["The weights are for light. Dark ink counts the other way."] if on_paper else []
 
     @cached_property
     def _typical(self) -> np.ndarray:
