@@ -14,6 +14,7 @@ HEIGHTS = [121, 124, 133, 138, 142, 163, 171, 174, 182, 190]
     ("name", "values", "is_kept"),
     [
         ("Größe", HEIGHTS, True),
+        ("Sample", HEIGHTS, False),
         ("hours", range(1, 11), True),
         ("Mass (g)", range(1, 11), True),
         ("pupil", range(1, 11), False),

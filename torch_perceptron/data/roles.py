@@ -22,7 +22,9 @@ SURE_IDENTIFIER = re.compile(
     r"(?i:|index|idx|unnamed: ?[\d.]+|__index_level_\d+__|(.*[ ._-])?id)|.*[a-z]I[dD]"
 )
 MAYBE_IDENTIFIER = re.compile(r"(?i)#|row|.*(id|no\.?|nr\.?|number)")
-IDENTIFIER_IF_MANY = re.compile(r"(?i)rownames?|subject|participant|patient|id[ ._-].*")
+IDENTIFIER_IF_MANY = re.compile(
+    r"(?i)rownames?|subject|participant|patient|obs|sample|case|id[ ._-].*"
+)
 R_INDEX = re.compile(r"X(\.\d)?|\.\.\.1")  # as R calls old row names, once it has read them
 KEY_NAME = re.compile(r"(?i:(.*(?<!of)[ ._-])?(key|code|num|ref)|.*#)|.*[a-z](Key|Code|Num|Ref)")
 MEASURE_NAME = re.compile(
