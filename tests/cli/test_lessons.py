@@ -15,6 +15,9 @@ HEIGHTS = [121, 124, 133, 138, 142, 163, 171, 174, 182, 190]
     [
         ("Größe", HEIGHTS, True),
         ("Sample", HEIGHTS, False),
+        ("mouse", [*range(101, 106), *range(201, 206)], False),
+        ("agent", range(1, 11), False),
+        ("score_rank", range(1, 11), False),
         ("hours", range(1, 11), True),
         ("Mass (g)", range(1, 11), True),
         ("pupil", range(1, 11), False),
@@ -24,7 +27,8 @@ HEIGHTS = [121, 124, 133, 138, 142, 163, 171, 174, 182, 190]
 def test_a_measurement_typed_in_rising_order(tmp_path, name, values, is_kept):
     rows = (f"{value},{at % 3 / 2},{'ab'[at > 4]}\n" for at, value in enumerate(values))
     (tmp_path / "a.csv").write_text(f"{name},noise,label\n" + "".join(rows), encoding="utf-8")
-    assert (name in train(tmp_path / "a.csv").model.schema.columns) == is_kept
+    run = train(tmp_path / "a.csv")
+    assert (name in run.model.schema.columns) == (f"read off {name}" in repr(run)) == is_kept
 
 
 def test_a_trace_says_how_it_differs_from_the_textbook(command, tmp_path):

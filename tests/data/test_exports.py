@@ -91,6 +91,26 @@ def test_a_few_rows_of_json_are_predicted(tmp_path, side, rows):
     np.testing.assert_array_equal(predict(tmp_path / "few.json"), predict(CLEAN[:rows]))
 
 
+@pytest.mark.parametrize(
+    "record",
+    [
+        lambda v: {"a": [v / 7] * 32, "b": [-v / 7] * 32},
+        lambda v: {"answers": {str(k): v / k for k in range(1, 9)}},
+        lambda v: {f"point{k}": {"x": v / 7, "y": k / v} for k in range(21)},
+        lambda v: {"tokens": [f"w{v // 40}"] * 20, "tags": ["noun"] * 20},
+    ],
+)
+def test_one_record_is_not_taken_for_a_table(tmp_path, record):
+    model = train((pd.DataFrame(map(record, LEVEL.tolist())), CLEAN.label)).model
+    (tmp_path / "one.json").write_text(json.dumps(record(190)))
+    assert model.predict(tmp_path / "one.json").tolist() == ["high"]
+
+
+def test_a_few_rows_as_lists(tmp_path):
+    (tmp_path / "few.json").write_text(json.dumps(CLEAN[:5].to_dict("list")))
+    assert len(train(tmp_path / "few.json").model.predict(tmp_path / "few.json")) == 5
+
+
 def test_a_column_may_be_called_by_a_hash(tmp_path):
     (tmp_path / "rows.txt").write_text("\n".join(["# #items site label", *lines(" ")[1:]]))
     assert read_file(tmp_path / "rows.txt")[0].schema.header == ("#", "#items", "site", "label")
@@ -298,6 +318,8 @@ def test_a_row_that_lacks_fields_gets_the_same_answer_alone(gap):
         np.testing.assert_allclose(model.predict_proba(rows[:1]), model.predict_proba(rows)[:1])
     with pytest.raises(InputError, match=r"lacks the model's columns about.list\[1\]"):
         model.predict(rows[:1].assign(about=[{"list": [1]}]))
+    with pytest.raises(InputError, match="lacks the model's columns"):
+        model.predict(rows[:1].assign(about=[{"renamed": 1}]))
 
 
 def test_a_record_in_the_last_column_is_not_taken_for_the_label():

@@ -40,7 +40,7 @@ def read_file(path: Path, request: Request) -> Cells:
     if ".arff" in suffixes:
         return _read_arff(path)
     if JSON & suffixes and suffix not in (".csv", ".tsv"):
-        return json_rows.read(path)
+        return json_rows.read(path, request)
     if ".mtx" in suffixes:
         raise InputError(f"{path}: Matrix Market is not read; save it with scipy.sparse.save_npz")
     text = read_text(path)

@@ -154,12 +154,13 @@ def typed_cells(source: str, names: list[str], columns: list[pa.ChunkedArray]) -
     )
 
 
-def with_absent_parts(cells: Cells, wanted: Iterable[str]) -> Cells:
+def with_absent_parts(cells: Cells, schema: Schema) -> Cells:
     """A field that all of these records lack is a column of gaps, as is each part of a null."""
-    header = cells.header
+    header, wanted, known = cells.header, schema.columns or (), set(schema.header or ())
     nulls = [c for c, column in enumerate(cells.columns) if column.null_count == cells.rows]
     starts = {header.name(c) + mark for c in nulls if c not in cells.unread for mark in ".["}
-    starts |= {header.name(column).split(".")[0] + "." for column in cells.inner}
+    inner = known.intersection(map(header.name, cells.inner))  # or else they were renamed
+    starts |= {name.split(".")[0] + "." for name in inner}
     parts = (name for name in wanted if header.names and name.startswith(tuple(starts)))
     # A list that is there, but too short, is a mistake.
     absent = [n for n in parts if header.match([n, n.split("[")[0] + "[0]"]) == [None, None]]

@@ -10,7 +10,7 @@ from ..utils.errors import InputError
 from ..utils.text import listing
 
 LABEL_NAMES = {"label", "labels", "class", "target"}
-LIKELY_LABEL_NAMES = {"y", "species", "variety", "diagnosis", "outcome", "output", "result"}
+LIKELY_LABEL_NAMES = {"y", "species", "variety", "diagnosis", "outcome", "result"}
 FILE_COLUMN = re.compile(
     r"(?i)(.*[ ._-])?(id|image|img|file|photo|picture)([ ._-]?(id|name|code|path))?"
 )

@@ -9,7 +9,9 @@ from typing import Any
 from ..utils.errors import InputError
 from ..utils.text import short
 from .cells import Cells
+from .dataset import Request
 from .frames import read_dicts
+from .schema import Schema
 from .unpacking import read_text
 
 NOT_SPACE = re.compile(r"\S")
@@ -18,28 +20,29 @@ FEWEST_WRAPPED = 20  # rows; a shorter list inside an object may be a cell
 Row = dict[str, Any]
 
 
-def read(path: Path) -> Cells:
+def read(path: Path, request: Request) -> Cells:
     try:
-        return read_dicts(_rows(read_text(path).rstrip()), str(path))
+        return read_dicts(_rows(read_text(path).rstrip(), request), str(path))
     except InputError:
         raise
     except (ValueError, TypeError, RecursionError) as error:
         raise InputError(f"{path} is not a table in JSON: {error}") from error
 
 
-def _rows(text: str) -> Iterator[Row]:
+def _rows(text: str, request: Request) -> Iterator[Row]:
     """Objects that follow one another, or a list of them, or one that holds the whole table."""
     decode, end = json.JSONDecoder().raw_decode, 0
     while start := NOT_SPACE.search(text, end):
         is_first, (value, end) = end == 0, decode(text, start.start())
-        is_whole = is_first and end == len(text) and isinstance(value, dict)
-        for row in _unwrapped(value) if is_whole else value if isinstance(value, list) else [value]:
+        if is_first and end == len(text) and isinstance(value, dict):
+            value = list(_unwrapped(value, None if request.labelled else request.schema))
+        for row in value if isinstance(value, list) else [value]:
             if not isinstance(row, dict):
                 raise ValueError(f"a row must be an object, not {short(row, 30)}")
             yield row
 
 
-def _unwrapped(whole: Row) -> Iterable[Row]:
+def _unwrapped(whole: Row, schema: Schema | None) -> Iterable[Row]:
     """A file's only object is a row, unless it holds the rows or the columns."""
     parts, fewest = list(whole.values()), FEWEST_WRAPPED if len(whole) > 1 else 1
     lists = [part for part in parts if isinstance(part, list) and len(part) >= fewest]
@@ -49,11 +52,24 @@ def _unwrapped(whole: Row) -> Iterable[Row]:
         return tables[0]
     if whole.keys() - {"index"} == {"columns", "data"}:  # pandas' "split"
         return (dict(zip(whole["columns"], row, strict=True)) for row in whole["data"])
-    if len(lists) == len(parts) > 1 and len(set(map(len, lists))) == 1:
-        return (dict(zip(whole, row, strict=True)) for row in zip(*lists, strict=True))
+    if schema and _is_one_input(whole, schema):
+        return [whole]
+    if all(isinstance(part, list) for part in parts) and len(set(map(len, parts))) == 1:
+        return (dict(zip(whole, row, strict=True)) for row in zip(*parts, strict=True))
     if parts and all(isinstance(part, dict) and part for part in parts):
         return _from_grid(whole)
     return [whole]
+
+
+def _is_one_input(whole: Row, schema: Schema) -> bool:
+    """Its parts are what the model knows as records or lists, or they are lists of words."""
+    starts = tuple(key + mark for key in whole for mark in ".[")
+    if any(name.startswith(starts) for name in schema.columns or ()):
+        return True
+    lists = [part for part in whole.values() if isinstance(part, list)]
+    return bool(lists) and all(
+        isinstance(cell, str) and " " not in cell for part in lists for cell in part
+    )
 
 
 def _from_grid(whole: dict[str, Row]) -> Iterable[Row]:

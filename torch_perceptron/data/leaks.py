@@ -59,7 +59,7 @@ def is_named_like(name: str, label: str) -> bool:
 def numbers_sorted_rows(cells: Cells, column: int, labels: np.ndarray) -> bool:
     """Do the classes lie in blocks along it? A measure may be what they were cut from."""
     in_blocks = are_in_blocks(labels[np.argsort(cells.parsed(column))], SURE_CHANGES)
-    return in_blocks and not MEASURE_NAME.search(cells.header.name(column))
+    return in_blocks and not MEASURE_NAME.match(cells.header.name(column))
 
 
 def codes_of(cells: Cells, column: int) -> np.ndarray:

@@ -28,8 +28,9 @@ IDENTIFIER_IF_MANY = re.compile(
 R_INDEX = re.compile(r"X(\.\d)?|\.\.\.1")  # as R calls old row names, once it has read them
 KEY_NAME = re.compile(r"(?i:(.*(?<!of)[ ._-])?(key|code|num|ref)|.*#)|.*[a-z](Key|Code|Num|Ref)")
 MEASURE_NAME = re.compile(
-    r"(?i)score|marks|points|total|amount|price|income|salary|value|[hw]eight|length|width|size"
-    r"|temperature|speed|distance|hours|days|months|years|(^|[\W_])age|[\W_]([mck]?[mg])\)?$"
+    r"(?i)(?!.*(rank|index)$).*(score|marks|points|total|amount|price|income|salary|value|size"
+    r"|[hw]eight|length|width|temperature|speed|distance|hours|days|months|years"
+    r"|(?<![a-z])age(?![a-z])|[\W_][mck]?[mg]\)?$)"
 )
 ENDS_BY_CHANCE = re.compile(r".*[a-z](id|no)|.*[A-Z](ID|NO)")  # as in paid and casino
 MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -231,8 +232,10 @@ def is_sort_key(cells: Cells, column: int, labels: np.ndarray) -> bool:
     if _is_r_index(name, values):
         return False
     like_timestamps = np.ptp(values) < 0.1 * np.abs(values).max()
-    is_typed = len(values) <= HAND_TYPED and np.ptp(values) > 2 * len(values)
-    if MEASURE_NAME.search(name) or (is_typed and not like_timestamps):
+    steps, is_small = np.abs(np.diff(values)), len(values) <= HAND_TYPED
+    if MEASURE_NAME.match(name) and (is_small or (steps != 1).any()):
+        return True
+    if is_small and len(steps) and np.median(steps) > 1 and not like_timestamps:
         return True
     counts_rows = np.ptp(values) < 5 * len(values) and len(np.unique(values)) == len(values)
     return not (counts_rows or like_timestamps or are_in_blocks(labels, 5))
@@ -269,6 +272,8 @@ def guess_label(cells: Cells, roles: dict[int, str]) -> int:
     real = [column for column, role in roles.items() if role in ("number", "category", UNREPEATED)]
     named = [c for c in roles if keys[c] in LABEL_NAMES or c in likely]
     found = named or _by_place(cells, real, roles)
+    if not named and found and found[-1] == real[-1] and keys[real[-1]] == "output":
+        found = found[-1:]
     by_place = len(found) == 1 and keys[found[0]] not in LABEL_NAMES
     if by_place and len(cells.distinct(found[0])[1]) == 1:
         raise InputError(

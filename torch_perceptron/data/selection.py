@@ -41,6 +41,7 @@ class Selection:
             raise InputError(f"{cells.source}: a feature is named twice, or is also the label")
 
         self.label, self.excluded = label, set(excluded)
+        self.sorted_by: list[int] = []  # columns that are in order, as the classes are
         self.free = [c for c in role if c != label and c not in self.excluded]
         codes = labels.codes if labels else cells.distinct(cast(int, label))[0]
         self._refine([c for c in self.free if c not in told], codes)
@@ -71,6 +72,7 @@ class Selection:
                 role[column] = "category"
             elif role[column] == roles.IDENTIFIER and roles.is_sort_key(cells, column, labels):
                 role[column] = "number"
+                self.sorted_by += [column] if roles.are_in_blocks(labels, 5) else []
             elif role[column] == roles.UNREPEATED:
                 leaked = leaks.numbers_sorted_rows(cells, column, labels)
                 role[column] = roles.IDENTIFIER if leaked else "number"
@@ -86,7 +88,7 @@ class Selection:
         if len(again) < len(self.free):  # or else they are all that the user gave
             self.role |= dict.fromkeys(again, leaks.LABEL_AGAIN)
             self.chosen = [c for c in self.chosen if c not in again]
-        if kept := [self.cells.header.name(c) for c in twins if c in self.chosen]:
+        if kept := [self.cells.header.name(c) for c in self.chosen if c in twins + self.sorted_by]:
             self.notes.append(
                 f"The label can be read off {listing(kept)}. If that is a leak, --exclude it."
             )

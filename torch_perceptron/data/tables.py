@@ -99,7 +99,7 @@ def _listed_images(cells: Cells, request: Request, selection: Selection) -> Rows
 
 def _for_model(cells: Cells, schema: Schema, request: Request) -> Rows:
     """Columns go by name. Without names on both sides, they go by position."""
-    cells = frames.with_absent_parts(cells, schema.columns or ())
+    cells = frames.with_absent_parts(cells, schema)
     header, label = cells.header, request.options.label
     target = None if label is None else header.find(label)
     matches = header.match(schema.feature_names) if header.names and schema.named else [None]
