@@ -14,7 +14,7 @@ import torch
 from PIL import Image
 
 from tests.helpers import accuracy_of, assert_equal, heavy_tailed, labels_of, read_file, table
-from torch_perceptron import InputError, fit, load, train
+from torch_perceptron import InputError, Perceptron, PerceptronClassifier, fit, load, train
 from torch_perceptron.training import loader
 
 
@@ -439,3 +439,32 @@ def test_a_few_heavy_tailed_rows_earn_no_certainty():
             model.predict_proba(x[1000:])[np.arange(5000), 1 - y[1000:]] < 0.01
         )
     assert sure_and_wrong < 10
+
+
+def test_an_embeddings_dead_unit_is_not_magnified():
+    random, y = np.random.default_rng(0), np.arange(400) % 4
+    x = random.normal(size=(400, 256)) + random.normal(size=(4, 256))[y]
+    x[:, 7] *= 1e-30
+    for model in (PerceptronClassifier().fit(x, y), train((x, y)).model):
+        assert (model.predict(x + 1e-9) == y).mean() > 0.99
+
+
+def test_fit_suits_a_few_pixels_divided_by_255(sample):
+    x, y, test_x, test_y = (torch.as_tensor(part) for part in sample)
+    scores = []
+    for margin in (None, 0):
+        fit(unit := Perceptron(784, 10), x[:1000] / 255, y[:1000], margin=margin)
+        scores.append((unit.score(test_x / 255).argmax(1) == test_y).float().mean())
+    assert scores[0] > scores[1] - 0.005
+
+
+def test_a_list_of_tensors_and_one_grid():
+    x, y = torch.randn(30, 3, 4, 4, requires_grad=True), np.arange(30) % 2
+    model = train((list(x.bfloat16()), y)).model
+    assert model.predict(x[0]).tolist() == model.predict(x)[:1].tolist()
+
+
+def test_fit_refuses_a_parametrization():
+    unit = torch.nn.utils.parametrizations.weight_norm(Perceptron(2, init="normal"))
+    with pytest.raises(InputError, match="parametrization"):
+        fit(unit, torch.eye(2), [0, 1])

@@ -81,7 +81,9 @@ class Schema:
             row_shapes = {squeezed((self.width,)), squeezed(shape or (self.width,))}
             if not shape and math.prod(x.shape[1:]) == self.width:
                 row_shapes.add(squeezed(x.shape[1:]))  # a grid that was flattened for training too
-            if squeezed(x.shape) in row_shapes:
+            if squeezed(x.shape) in row_shapes or (
+                not shape and x.ndim > 2 and x.size == self.width
+            ):
                 x = x[None]
             elif squeezed(x.shape[1:]) not in row_shapes:
                 raise InputError(f"{source} has shape {x.shape}, but the model takes {self}")

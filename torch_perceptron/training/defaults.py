@@ -36,6 +36,7 @@ SETTLING_ROWS, SETTLING_CLASS_ROWS = 1_000_000, 20_000  # shown in all, and of t
 LEAST_FALL = 0.01  # of the loss in an epoch, after those
 # Of the glanced rows' squared length, in one direction. Unrelated rows show 0.18.
 LOPSIDED, LOPSIDED_IF_CENTRED, LOPSIDED_IF_COUNTS, LOPSIDED_IF_SCALED = 0.8, 0.5, 0.4, 0.5
+OFFSET = 0.4  # as in pixels divided by 255
 MOST_LOPSIDED_ROWS, MOST_LOPSIDED_WORK = 100_000, 2e10  # if dense
 LOPSIDED_ROWS, LOPSIDED_SCALED_TEXTS = 300_000, 60_000  # shown in all
 
@@ -245,6 +246,12 @@ def _margin_in_updates(settings: Settings, facts: Facts, scheme: Scheme) -> floa
     if settings.association:
         return RADIAL_MARGIN * _units_moved(facts, scheme)
     updates = _margin_for_weights(facts, scheme) / _narrowing(facts)
+    if updates > LEAST_MARGIN and facts.rows.features >= WIDE and not facts.thin:
+        share, if_centred = (
+            facts.largest_shares
+        )  # a shared offset lengthens rows, and fills nothing
+        is_offset = share > max(OFFSET, if_centred + 0.1)
+        return min(updates, LEAST_MARGIN * _units_moved(facts, scheme)) if is_offset else updates
     if facts.classes == 2 or not facts.wordy:
         return updates
     # A text's own words get one update an epoch. Till they fill the margin, large classes win.

@@ -55,6 +55,8 @@ def fit(module: Perceptron, x: Array, y: Array, **settings: Any) -> list[Epoch]:
             "fit trains a Perceptron with a unit for each class, which this head is not; "
             "to go on from a run, use train(resume=...) or --resume"
         )
+    if module.state_dict().keys() - {"weight", "bias"}:
+        raise InputError("fit trains plain weights; with a parametrization, use an optimiser")
     for name in settings.keys() & FIXED:
         raise SettingError(name, "does not apply: the module and its rows are used as they are")
     for name in settings.keys() - {option.name for option in fields(Settings)}:

@@ -22,6 +22,7 @@ JUDGED_ROWS = 1000  # show the scales of sparse columns
 OUTSIZED, LARGE = 8, 2  # times the length of a sparse row whose entries are all small ones
 FAINT = 16  # a shared background's square, over the variance; black ink on white has about 12
 ROUNDING, IN_FLOAT32 = 2**-46, 1.5 * 2**-23  # a deviation, over the mean, that is only noise
+DEAD = 1e-5  # of the other columns' deviation
 FAR = 100  # standard deviations
 MANY_FLAGS = 10
 FLAG_ROUNDING = 1e-6  # of the variance p(1 − p), which gives a flag away
@@ -85,6 +86,7 @@ class Standardize(OnNumbers):
         std, size = np.sqrt(variance), np.abs(mean)
         # Shares that sum to 1 differ only by rounding, which must not be blown up into a feature.
         std = np.where(std > noise * size, std, np.maximum(size * (std > 0), 1))
+        std = _without_dead_units(std, size) if len(std) >= WIDE else std
         if not self.rows_seen and self.finds_flags:
             self.flags = _many_flags(mean, variance, self.may_be_words)
         std = np.maximum(std, self.flags * np.maximum(mean, 1 - mean).clip(max=1))
@@ -135,6 +137,12 @@ class Standardize(OnNumbers):
             for c, count in counts.items()
             if count >= fewest
         ][:MOST_NOTES]
+
+
+def _without_dead_units(std: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """An embedding's columns are alike, but for a few that hold only dust. Those stay small."""
+    low, high = np.sort(std)[[len(std) // 10, -len(std) // 10]]
+    return np.where(std + size < DEAD * low, low, std) if high < 4 * low else std
 
 
 def _many_flags(mean: np.ndarray, variance: np.ndarray, may_be_words: bool) -> np.ndarray:

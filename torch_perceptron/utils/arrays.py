@@ -145,9 +145,11 @@ def dense(x: Any) -> Tensor:
 def as_numbers(values: object, source: object = "the input") -> np.ndarray:
     """Anything array-like as a NumPy array of numbers that is not empty."""
     try:
+        if isinstance(values, list) and values and all(isinstance(v, Tensor) for v in values):
+            values = torch.stack(values)
         x = np.asanyarray(as_rows(values).cpu() if isinstance(values, Tensor) else values)
         x = x.astype(np.float64) if x.dtype == object else x
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{source} is not an array of numbers: {error}") from error
     if x.dtype.kind not in "biuf":
         raise InputError(f"{source} must hold numbers, not {x.dtype}")
