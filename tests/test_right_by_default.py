@@ -450,12 +450,12 @@ def test_an_embeddings_dead_unit_is_not_magnified():
 
 
 def test_fit_suits_a_few_pixels_divided_by_255(sample):
-    x, y, test_x, test_y = (torch.as_tensor(part) for part in sample)
+    x, y = map(torch.as_tensor, sample[:2])
     scores = []
     for margin in (None, 0):
         fit(unit := Perceptron(784, 10), x[:1000] / 255, y[:1000], margin=margin)
-        scores.append((unit.score(test_x / 255).argmax(1) == test_y).float().mean())
-    assert scores[0] > scores[1] - 0.005
+        scores.append((unit.score(x[1000:] / 255).argmax(1) == y[1000:]).float().mean())
+    assert scores[0] > scores[1]
 
 
 def test_a_list_of_tensors_and_one_grid():
