@@ -107,8 +107,9 @@ def test_one_record_is_not_taken_for_a_table(tmp_path, record):
 
 
 def test_a_few_rows_as_lists(tmp_path):
-    (tmp_path / "few.json").write_text(json.dumps(CLEAN[:5].to_dict("list")))
-    assert len(train(tmp_path / "few.json").model.predict(tmp_path / "few.json")) == 5
+    for few in (CLEAN[:5], CLEAN[["site", "label"]][:5]):
+        (tmp_path / "few.json").write_text(json.dumps(few.to_dict("list")))
+        assert len(train(tmp_path / "few.json").model.predict(tmp_path / "few.json")) == 5
 
 
 def test_a_column_may_be_called_by_a_hash(tmp_path):

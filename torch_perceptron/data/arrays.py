@@ -99,11 +99,8 @@ def _read_npz(path: Path) -> dict[str, np.ndarray]:
     except InputError:
         raise
     except UNREADABLE as error:
-        hint = (
-            "; save text labels with .astype(str), and a sparse X by save_npz"
-            if "Object arrays" in str(error)
-            else ""
-        )
+        hint = "; save text labels with .astype(str), and a sparse X by save_npz"
+        hint = hint if "Object arrays" in str(error) else ""
         raise InputError(f"{path} is not a .npz file of plain arrays: {error}{hint}") from error
 
 

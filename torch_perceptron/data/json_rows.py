@@ -67,9 +67,8 @@ def _is_one_input(whole: Row, schema: Schema) -> bool:
     if any(name.startswith(starts) for name in schema.columns or ()):
         return True
     lists = [part for part in whole.values() if isinstance(part, list)]
-    return bool(lists) and all(
-        isinstance(cell, str) and " " not in cell for part in lists for cell in part
-    )
+    are_words = all(isinstance(cell, str) and " " not in cell for part in lists for cell in part)
+    return bool(lists and are_words and schema.names_of("text"))
 
 
 def _from_grid(whole: dict[str, Row]) -> Iterable[Row]:

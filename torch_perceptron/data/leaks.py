@@ -15,9 +15,8 @@ MOST_COLUMNS = 300  # among more, a perfect marker may be the very thing that is
 SAMPLED = 100  # rows, which rule most columns out
 SURE_CHANGES = 20  # times fewer than shuffled rows would have
 FLAG_CELLS = {"", "0", "1", "0.0", "1.0", "false", "true"}
-STEM = re.compile(
-    r"(?i)(?!column \d|(is|has|was|had|did)[_. ]).+?[_.=: ]"
-)  # as get_dummies makes species_Gentoo
+# The start of a name such as species_Gentoo, which get_dummies gives to all of a column's flags.
+STEM = re.compile(r"(?i)(?!column \d|(is|has|was|had|did)[_. ]).+?[_.=: ]")
 
 
 def twins(cells: Cells, columns: list[int], labels: np.ndarray) -> list[int]:

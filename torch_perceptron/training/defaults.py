@@ -246,17 +246,19 @@ def _margin_in_updates(settings: Settings, facts: Facts, scheme: Scheme) -> floa
     if settings.association:
         return RADIAL_MARGIN * _units_moved(facts, scheme)
     updates = _margin_for_weights(facts, scheme) / _narrowing(facts)
-    if updates > LEAST_MARGIN and facts.rows.features >= WIDE and not facts.thin:
-        share, if_centred = (
-            facts.largest_shares
-        )  # a shared offset lengthens rows, and fills nothing
-        is_offset = share > max(OFFSET, if_centred + 0.1)
-        return min(updates, LEAST_MARGIN * _units_moved(facts, scheme)) if is_offset else updates
-    if facts.classes == 2 or not facts.wordy:
+    if updates <= LEAST_MARGIN:
         return updates
-    # A text's own words get one update an epoch. Till they fill the margin, large classes win.
-    fillable = max(MOST_PAIR_MARGIN, usual_epochs(facts.count) / 4)
-    return min(updates, fillable * _units_moved(facts, scheme))
+    return min(updates, _fillable_margin(facts) * _units_moved(facts, scheme))
+
+
+def _fillable_margin(facts: Facts) -> float:
+    """In updates. Until the margin is filled, the large classes win."""
+    if facts.rows.features >= WIDE and not facts.thin:  # an offset lengthens rows, and adds nothing
+        share, if_centred = facts.largest_shares
+        return LEAST_MARGIN if share > max(OFFSET, if_centred + 0.1) else math.inf
+    if facts.classes > 2 and facts.wordy:  # a text's own words get one update an epoch
+        return max(MOST_PAIR_MARGIN, usual_epochs(facts.count) / 4)
+    return math.inf
 
 
 def _narrowing(facts: Facts) -> int:
