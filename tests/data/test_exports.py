@@ -112,6 +112,13 @@ def test_a_few_rows_as_lists(tmp_path):
         assert len(train(tmp_path / "few.json").model.predict(tmp_path / "few.json")) == 5
 
 
+@pytest.mark.parametrize("separator", ",;|\t")
+def test_one_space_in_every_row_is_not_the_separator(tmp_path, separator):
+    frame = CLEAN.assign(level=[f"{v} g" for v in LEVEL]).rename(columns={"level": "level (g)"})
+    frame.drop(columns="noise").to_csv(tmp_path / "a.csv", sep=separator, index=False)
+    assert read_file(tmp_path / "a.csv")[0].schema.columns == ("level (g)", "site")
+
+
 def test_a_column_may_be_called_by_a_hash(tmp_path):
     (tmp_path / "rows.txt").write_text("\n".join(["# #items site label", *lines(" ")[1:]]))
     assert read_file(tmp_path / "rows.txt")[0].schema.header == ("#", "#items", "site", "label")

@@ -19,6 +19,7 @@ from .schema import Schema
 HEAD_ROWS, HEAD_CELLS = 300, 50_000
 SEPARATORS = "\t;|, "  # of two that fit equally well, the earlier is the less likely to be chance
 QUOTED_NAMES = re.compile(r'("[^"\n]*" )+"[^"\n]*"\r?\n')
+PARTS_WORDS = re.compile(r"[^\W\d][,;|\t]|[,;|\t][^\W\d]")
 UNSURE = "cannot tell if the first row is a header; say --header yes or no"
 TEXT_NAME = (
     "(text|sentence|phrase|review|comment|message|tweet|post|body|content|document|feedback"
@@ -70,6 +71,8 @@ def find_separator(text: str, request: Request) -> str:
         if separator == "\t" and width < 2:  # cells of several lines
             width, share = usual_width(first_rows(text, separator, most=60))
         is_prose = separator == " " and numbers < 0.3 and (share < 1 or len(head) < 5)
+        if separator == " " and all(any(map(PARTS_WORDS.search, row)) for row in head if row):
+            numbers = -1  # as in 42 g,green, where the space only seems to set a number apart
         return (0, 0) if width < 2 or is_prose else (share, numbers)
 
     first = re.sub('^"(.*)"$', r"\1", next(_lines(text), "").strip())
