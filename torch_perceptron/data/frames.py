@@ -161,10 +161,13 @@ def with_absent_parts(cells: Cells, schema: Schema) -> Cells:
     starts = {header.name(c) + mark for c in nulls if c not in cells.unread for mark in ".["}
     inner = known.intersection(map(header.name, cells.inner))  # or else they were renamed
     starts |= {name.split(".")[0] + "." for name in inner}
-    parts = (name for name in wanted if header.names and name.startswith(tuple(starts)))
+    if not (starts and header.names):
+        return cells
+    prefixes = tuple(starts)
+    parts = (name for name in wanted if name.startswith(prefixes))
     # A list that is there, but too short, is a mistake.
     absent = [n for n in parts if header.match([n, n.split("[")[0] + "[0]"]) == [None, None]]
-    if not (absent and header.names):
+    if not absent:
         return cells
     gaps = pa.chunked_array([pa.nulls(cells.rows, pa.large_string())])
     header = Header(cells.source, header.names + absent, header.count + len(absent))
@@ -188,10 +191,11 @@ def _plain_columns(name: str, column: pa.ChunkedArray) -> Named:
         return
     if pa.types.is_map(column.type):
         raise ValueError("records whose keys vary too much")
-    if pa.types.is_struct(pc.list_flatten(column).type):
+    items = pc.list_flatten(column)
+    if pa.types.is_struct(items.type):
         raise ValueError("lists of records")
     try:
-        numbers = pc.list_flatten(column).cast(pa.float64()).to_numpy()
+        numbers = items.cast(pa.float64()).to_numpy()
     except pa.ArrowInvalid:
         yield name, pc.binary_join(column.cast(pa.list_(pa.string())), ", ")
         return

@@ -44,8 +44,9 @@ def one_hot_fellows(cells: Cells, columns: list[int], label: int) -> list[int]:
         return apart if is_complete and counts.max() == 1 else []
 
     alike = [c for c in columns if stem and cells.header.name(c).startswith(stem[0])]
-    suspects = _suspects(cells, columns, codes_of(cells, label))
-    return completing(alike, 1, 0.9) or completing(suspects, 2, 1)
+    if fellows := completing(alike, 1, 0.9):
+        return fellows
+    return completing(_suspects(cells, columns, codes_of(cells, label)), 2, 1)
 
 
 def is_named_like(name: str, label: str) -> bool:

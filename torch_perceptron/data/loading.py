@@ -235,7 +235,7 @@ def _read_memory(data: Any, request: Request) -> Rows:
     if not (pair or _is_frame(x)):
         raise InputError("the data set must be a name, a path, a data frame or (X, y)")
     if _is_frame(x) or _is_frame(y):
-        from . import frames, tables
+        from . import frames
 
         x, y = frames.computed(x), frames.computed(y)
     if isinstance(x, np.ndarray) and x.shape[1:] == (1,) and _are_texts(x[:100, 0]):
@@ -252,6 +252,8 @@ def _read_memory(data: Any, request: Request) -> Rows:
         raise InputError(f"X has {len(x):,} rows, but {len(labels.codes):,} labels")
     if not _is_frame(x):
         return Rows(Table.of_texts(x), labels, Schema(1, columns=("text",), kinds=("text",)))
+    from . import frames, tables
+
     is_plain = pair and not any(getattr(request.options, name) for name in TABLES_ONLY)
     if is_plain and (rows := frames.as_sparse(x, request.schema)):
         return replace(rows, labels=labels)

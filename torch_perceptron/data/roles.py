@@ -101,10 +101,11 @@ def _are_lists(cells: list[str]) -> bool:
 
 def is_title(cells: Cells, column: int) -> bool:
     """Is this near-unique text named as writing is, and more than a code?"""
+    if not TITLE_NAME.fullmatch(name_key(cells.header.name(column))):
+        return False
     some = cells.sample(column)
     is_varied = 4 * len({re.sub(r"\d", "", cell) for cell in some}) > len(some)  # unlike Patient 7
-    is_named_so = TITLE_NAME.fullmatch(name_key(cells.header.name(column)))
-    return bool(is_named_so) and is_varied and _mostly(SPACED_OR_FOREIGN, some)
+    return is_varied and _mostly(SPACED_OR_FOREIGN, some)
 
 
 def has_codes(cells: Cells, column: int) -> bool:
@@ -238,10 +239,10 @@ def is_sort_key(cells: Cells, column: int, labels: np.ndarray) -> bool:
     if is_small and len(steps) and np.median(steps) > 1 and not like_timestamps:
         return True
     counts_rows = np.ptp(values) < 5 * len(values) and len(np.unique(values)) == len(values)
-    return not (counts_rows or like_timestamps or are_in_blocks(labels, 5))
+    return not (counts_rows or like_timestamps or are_in_blocks(labels))
 
 
-def are_in_blocks(labels: np.ndarray, times: int) -> bool:
+def are_in_blocks(labels: np.ndarray, times: int = 5) -> bool:
     """Is the class changed so many times less often than among shuffled rows, or just once each?"""
     shares = np.unique(labels, return_counts=True)[1] / len(labels)
     changes, if_shuffled = np.count_nonzero(np.diff(labels)), len(labels) * (1 - shares @ shares)

@@ -81,9 +81,8 @@ class Schema:
             row_shapes = {squeezed((self.width,)), squeezed(shape or (self.width,))}
             if not shape and math.prod(x.shape[1:]) == self.width:
                 row_shapes.add(squeezed(x.shape[1:]))  # a grid that was flattened for training too
-            if squeezed(x.shape) in row_shapes or (
-                not shape and x.ndim > 2 and x.size == self.width
-            ):
+            is_one_grid = not shape and x.ndim > 2 and x.size == self.width
+            if is_one_grid or squeezed(x.shape) in row_shapes:
                 x = x[None]
             elif squeezed(x.shape[1:]) not in row_shapes:
                 raise InputError(f"{source} has shape {x.shape}, but the model takes {self}")

@@ -72,7 +72,7 @@ class Selection:
                 role[column] = "category"
             elif role[column] == roles.IDENTIFIER and roles.is_sort_key(cells, column, labels):
                 role[column] = "number"
-                self.sorted_by += [column] if roles.are_in_blocks(labels, 5) else []
+                self.sorted_by += [column] if roles.are_in_blocks(labels) else []
             elif role[column] == roles.UNREPEATED:
                 leaked = leaks.numbers_sorted_rows(cells, column, labels)
                 role[column] = roles.IDENTIFIER if leaked else "number"
