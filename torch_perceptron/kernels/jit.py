@@ -6,7 +6,7 @@ count and break forked workers and threaded callers.
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from functools import cache, wraps
 from itertools import pairwise
@@ -65,7 +65,7 @@ def parallel_for(task: Callable[[slice], object], items: int, work: int) -> None
         return
     edges = [items * thread // threads for thread in range(threads + 1)]
     *others, last = (slice(*ends) for ends in pairwise(edges))  # the last is the longest
-    running = [_pool(os.getpid()).submit(task, part) for part in others]
+    running = [in_background(task, part) for part in others]
     try:
         task(last)
     finally:
@@ -83,6 +83,10 @@ def parallel_map[Result](function: Callable[[Any], Result], items: Sequence[Any]
 
     parallel_for(task, len(items), len(items) * WORK_PER_THREAD)
     return results
+
+
+def in_background[Result](function: Callable[..., Result], *arguments: Any) -> Future[Result]:
+    return _pool(os.getpid()).submit(function, *arguments)
 
 
 @cache

@@ -149,16 +149,11 @@ class Learner:
             self.penalty.apply(self.state, self._batches(len(part)))
         return torch.stack(stats).sum(0)
 
-    def learn_epochs(self, examples: Examples, orders: Tensor) -> Tensor:
-        """Several in one call, up to the first that makes no update."""
-        stats = self.backend.epoch(examples, orders, self.signs, self.state, self.rule)
-        stats = stats[: 1 + np.count_nonzero(stats.numpy()[..., 0].any(1))]
-        steps = self.state.steps + len(stats) * self._batches(orders.shape[1])
-        self.state = self.state._replace(steps=steps)
-        return stats
-
     def finish_epochs(self, stats: Tensor, rows: int) -> list[tuple[list[int], float]]:
-        """For each epoch, its units' updates and its mean squared error; NaN after an overflow."""
+        """For each epoch, its units' updates and its mean squared error; NaN after an overflow.
+
+        Those after the first with no update have changed nothing, and do not count.
+        """
         if self.world.size > 1:
             stats = self._mix(stats)
         if stats.is_cuda:  # one transfer, which is the epoch's only wait for the device
@@ -169,6 +164,9 @@ class Learner:
             look = not (self.sparse and self._looked)
             figures, length = stats.numpy(), _length(self.state.weights.numpy()) if look else 0
             self._looked = True
+        figures = figures[: 1 + np.count_nonzero(figures[..., 0].any(1))]
+        idle = (len(stats) - len(figures)) * self._batches(rows)
+        self.state = self.state._replace(steps=self.state.steps - idle)
         units_per_row = 2 if self.rule.joint else self.job.units_per_row
         terms = rows * units_per_row if self.scale * length < limits.LARGEST_WEIGHT else math.nan
         losses = [math.fsum(errors) / terms for errors in figures[..., 1].tolist()]
@@ -213,7 +211,8 @@ class Learner:
 
     def _learn(self, examples: Examples, order: Tensor) -> Tensor:
         stats = self.backend.epoch(examples, order, self.signs, self.state, self.rule)
-        self.state = self.state._replace(steps=self.state.steps + self._batches(order.shape[0]))
+        steps = math.prod(order.shape[:-1]) * self._batches(order.shape[-1])  # of several epochs
+        self.state = self.state._replace(steps=self.state.steps + steps)
         return stats
 
     def _read_out(self, real: np.ndarray) -> Snapshot:

@@ -23,10 +23,11 @@ from ..utils.arrays import (
     slices,
     take,
 )
-from .order import permutation, sample, shuffle
+from .order import Shuffler, permutation, sample, shuffle
 
 STREAM_ABOVE = 64 * 2**20  # bytes; a smaller mapped file is simply read
 BLOCK_BYTES = 16 * 2**20
+SHARE_OF_A_GPU = 1 / 16  # that a copy may take, since the card would spend longer on remaking it
 SPARSE_ROWS = 2**17  # transformed at once
 RUN_BYTES = 128 * 2**10  # neighbouring rows that are read together, so that a disk keeps up
 
@@ -139,17 +140,22 @@ class Loader:
         return self._examples(x, slice(None))
 
     def epoch(
-        self, number: int, seed: int | None, batch_size: int, *, compiled: bool = False
+        self,
+        number: int,
+        seed: int | None,
+        batch_size: int,
+        *,
+        compiled: bool = False,
+        epochs_after: int = 0,
     ) -> Iterator[tuple[Examples, Tensor]]:
         """Blocks of examples, each with the order to show them in. No seed means no shuffling."""
 
         def order(count: int, block: int = 0) -> np.ndarray:
-            stream = number + (block << 32)
-            return (
-                np.arange(count)
-                if seed is None
-                else permutation(count, seed, stream, often=compiled)
-            )
+            if seed is None:
+                return np.arange(count)
+            if self.streamed:
+                return permutation(count, seed, number + (block << 32), often=compiled)
+            return self._shuffler.order(seed, number, epochs_after, often=compiled)
 
         if self.is_one_block:
             yield self._in_order(order(len(self)))
@@ -195,6 +201,10 @@ class Loader:
         return Loader(self.take(places), self.labels[places], None, weight, self.device)
 
     @cached_property
+    def _shuffler(self) -> Shuffler:
+        return Shuffler(len(self))
+
+    @cached_property
     def _first(self) -> Any:
         return self.take(slice(1))
 
@@ -209,6 +219,9 @@ class Loader:
         """Would holding the features mean a large copy that is not wanted?"""
         if not self.transforms or self.hold or self.streamed or self.sparse:
             return False
+        if self.device.type == "cuda":  # its free memory would make the rounding vary between runs
+            _, whole = torch.cuda.mem_get_info(self.device)
+            return len(self) * self._first.nbytes > SHARE_OF_A_GPU * whole
         if not is_contiguous(self.x):  # a data frame's rows take ten times as long to pick
             return len(self) * self._first.nbytes > limits.BYTES_IN_MEMORY
         return len(self) * _row_bytes(self.x) > STREAM_ABOVE

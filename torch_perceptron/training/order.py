@@ -1,12 +1,17 @@
 """The order of the rows: a function of the seed and the epoch, never of the device."""
 
+from concurrent.futures import Future
+
 import numpy as np
+import torch
 from numba.extending import register_jitable
 
-from ..kernels.jit import compiled
+from ..kernels.jit import compiled, in_background
 from ..utils.errors import InputError
 
 TOY_ROWS = 200  # are shuffled by the same code, uncompiled
+WORTH_A_THREAD = 2**16  # rows
+EPOCHS_AHEAD = 3
 
 
 class Stream:
@@ -28,6 +33,22 @@ def permutation(count: int, seed: int, stream: int, *, often: bool = False) -> n
         with np.errstate(over="ignore"):
             shuffle.py_func(orders, seed, np.int64(stream))
     return orders[0]
+
+
+class Shuffler:
+    """Epochs' orders. Other cores make long ones early, or a quick kernel would wait for them."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self._begun: dict[tuple[int, int], Future[np.ndarray]] = {}
+
+    def order(self, seed: int, epoch: int, epochs_after: int, *, often: bool) -> np.ndarray:
+        most = min(EPOCHS_AHEAD, torch.get_num_threads() - 1) if self.count > WORTH_A_THREAD else 0
+        for later in range(epoch + 1, epoch + 1 + min(epochs_after, most)):
+            if (seed, later) not in self._begun:
+                self._begun[seed, later] = in_background(permutation, self.count, seed, later)
+        begun = self._begun.pop((seed, epoch), None)
+        return begun.result() if begun else permutation(self.count, seed, epoch, often=often)
 
 
 @compiled

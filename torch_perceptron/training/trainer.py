@@ -29,6 +29,7 @@ from .snapshot import Snapshot
 StopReason = Literal["converged", "loss-threshold", "stalled", "epochs", "interrupted"]
 FEWEST_STEPS_PER_CHECK = 20
 ROWS_AT_ONCE, WORK_AT_ONCE = 2**20, 2**31  # in one call of a kernel, which Ctrl-C must wait for
+EPOCHS_ON_A_GPU, ROWS_ON_A_GPU = 10, 2**24  # between two waits; it cannot stop when it converges
 
 
 @dataclass
@@ -208,44 +209,52 @@ class Trainer:
     def blocks(self, ahead: int = 0) -> Iterator[Any]:
         """The examples of the next epoch, or of one further `ahead`, each with its order."""
         number, size = self.passes + 1 + ahead, self.settings.batch_size or 1
-        compiled = self.learner.backend.name == "numba"
-        return self.train.epoch(number, self._order_seed, size, compiled=compiled)
+        compiled, after = self.learner.backend.name == "numba", self._epochs_left - 1 - ahead
+        return self.train.epoch(
+            number, self._order_seed, size, compiled=compiled, epochs_after=after
+        )
+
+    @property
+    def _epochs_left(self) -> int:
+        return max(0, (self.settings.epochs or 0) - len(self.history))
 
     @property
     def _order_seed(self) -> int | None:
         return int(self.settings.seed) if self.settings.shuffle else None
 
     def _epochs_at_once(self) -> int:
-        """A small table's epoch takes far less time than the Python around it."""
-        settings, rows = self.settings, self.train
+        """A small table's epoch takes less time than the Python around it, and a GPU would idle."""
+        settings, rows, backend = self.settings, self.train, self.learner.backend
         may_stop = settings.patience or settings.loss_threshold is not None or self.epochs_to_settle
         has_more_to_do = self.validation or settings.penalty or self.world.size > 1
-        is_able = self.learner.backend.runs_several_epochs and rows.is_one_block
-        if may_stop or has_more_to_do or not is_able:
+        if may_stop or has_more_to_do or not rows.is_one_block:
             return 1
-        work = self.class_map.units * len(rows) * rows.features
-        left = (settings.epochs or 0) - len(self.history)
-        return max(1, min(left, ROWS_AT_ONCE // len(rows), WORK_AT_ONCE // work))
+        most, work = 1, self.class_map.units * len(rows) * rows.features
+        if backend.runs_several_epochs:
+            most = min(ROWS_AT_ONCE // len(rows), WORK_AT_ONCE // work)
+        elif backend.name == "triton":
+            most = min(ROWS_ON_A_GPU // len(rows), EPOCHS_ON_A_GPU)
+        return max(1, min(self._epochs_left, most))
 
     def _learn(self, epochs: int) -> list[Epoch]:
         started = time.perf_counter()
-        if epochs > 1 and isinstance(self.learner, Learner):
+        if epochs > 1 and self.learner.backend.runs_several_epochs:
             block = self.train.several_epochs(self.passes + 1, epochs, self._order_seed)
-            stats = self.learner.learn_epochs(*block)
+            stats = self.learner.learn(*block)
         else:
-            stats = self._learn_blocks()[None]
+            stats = torch.stack([self._learn_blocks(ahead) for ahead in range(epochs)])
         figures = self.learner.finish_epochs(stats, self._count)
         seconds, first = (time.perf_counter() - started) / len(figures), len(self.history) + 1
         return [self._record(number, *its, seconds) for number, its in enumerate(figures, first)]
 
-    def _learn_blocks(self) -> Tensor:
-        blocks = self._prepared.pop(self.passes, None) or self.blocks()
+    def _learn_blocks(self, ahead: int) -> Tensor:
+        blocks = self._prepared.pop(self.passes + ahead, None) or self.blocks(ahead)
         stats = self.learner.learn(*next(blocks))
         for examples, order in blocks:
             stats += self.learner.learn(examples, order)
-        if self.train.device != CPU and len(self.history) + 1 < (self.settings.epochs or 0):
-            upcoming = self.blocks(1)  # shuffled and sent while the device is still busy
-            self._prepared = {self.passes + 1: itertools.chain([next(upcoming)], upcoming)}
+        if self.train.device != CPU and ahead + 1 < self._epochs_left:
+            upcoming = self.blocks(ahead + 1)  # shuffled and sent while the device is still busy
+            self._prepared = {self.passes + ahead + 1: itertools.chain([next(upcoming)], upcoming)}
         return stats
 
     def _record(self, number: int, updates: list[int], loss: float, seconds: float) -> Epoch:
@@ -270,8 +279,7 @@ class Trainer:
     def _settle(self) -> None:
         self._settled = None
         if isinstance(self.learner, Learner) and self.history and self._converged(self.history[-1]):
-            epochs_left = max(0, (self.settings.epochs or 0) - len(self.history))
-            self._settled = self.learner.settle(self.train, epochs_left)
+            self._settled = self.learner.settle(self.train, self._epochs_left)
 
     def _converged(self, epoch: Epoch) -> bool:
         return epoch.updates == 0 and not self.partial and not self.settings.penalty
