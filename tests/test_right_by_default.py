@@ -468,3 +468,27 @@ def test_fit_refuses_a_parametrization():
     unit = torch.nn.utils.parametrizations.weight_norm(Perceptron(2, init="normal"))
     with pytest.raises(InputError, match="parametrization"):
         fit(unit, torch.eye(2), [0, 1])
+
+
+@pytest.mark.parametrize("frozen", ["weight", "bias"])
+def test_fit_never_moves_one_frozen_parameter(frozen):
+    unit = Perceptron(2)
+    getattr(unit, frozen).requires_grad_(False)
+    with pytest.raises(InputError, match="frozen"):
+        fit(unit, torch.eye(2), [0, 1])
+
+
+def test_flat_colour_rows_in_torch_order_are_refused(sample, random):
+    tinted = sample[0][::20].reshape(-1, 1, 28, 28) * random.uniform(0.5, 1, (1, 3, 1, 1))
+    x = torch.tensor(tinted).round()
+    model, flat = train((x, sample[1][::20]), epochs=2).model, x.movedim(1, 3).flatten(1)
+    for method in (model.predict, model):
+        assert_equal(method(flat), method(x))
+        for rows in (x.flatten(1), x[0].flatten(), x.flatten(1).byte()):
+            with pytest.raises(InputError, match=r"colour by colour.*\(-1, 3, 28, 28\)"):
+                method(rows)
+    torch.testing.assert_close(torch.vmap(model)(flat)[:, 0], model(x))
+    checks = np.indices((28, 28)).sum(0) % 2
+    for odd in (checks[..., None] * 255, np.zeros(1), random.integers(256, size=(28, 28, 3))):
+        image = np.broadcast_to(odd, (28, 28, 3))
+        assert_equal(model.predict(image.ravel()), model.predict(image))

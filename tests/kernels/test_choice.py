@@ -15,6 +15,7 @@ from torch_perceptron.pipeline.experiment import Experiment
 from torch_perceptron.rule import Rule
 from torch_perceptron.settings import Options, Settings
 from torch_perceptron.training import loader, mlp
+from torch_perceptron.training.trainer import Trainer
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="there is a real GPU")
 by_batch, by_unit, common = (
@@ -206,6 +207,21 @@ def test_an_epoch_waits_for_the_device_once(gpu, tmp_path, monkeypatch, dtype, o
         assert bool(trainer._prepared) == (not trainer.stop_reason)
         gpu.waits.clear()
     assert len(trainer.history) == 3
+
+
+@pytest.mark.parametrize("scheme", ["ovo", "joint"])
+def test_epochs_that_nobody_watches_share_a_wait(gpu, scheme):
+    _, y = rows(24)
+    x = rows(24)[0] // 2 + 90 * np.eye(3, 16, dtype=np.uint8)[y]
+    settings, results = Settings(epochs=10, batch_size=8, multiclass=scheme), []
+    for device in (CARD, torch.device("cpu")):
+        trainer = Trainer(settings, loader.Loader(x, y, device=device), 3)
+        gpu.waits.clear()
+        updates = [epoch.updates for epoch in trainer.epochs(watched=False)]
+        assert gpu.waits.count("to the host") <= 5  # one for the epochs; the rest read the model
+        results.append((updates, trainer.learner.state.steps, trainer.snapshot().parameters))
+    assert 2 < len(updates) < 10  # it converged while later epochs were under way
+    np.testing.assert_equal(*results)
 
 
 @pytest.mark.parametrize("scheme", ["ovo", "joint"])

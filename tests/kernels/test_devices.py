@@ -107,3 +107,12 @@ def test_a_cuda_tensor_stays_on_its_gpu_and_stream(sample, monkeypatch, index):
         fit(module.cuda(index), rows, y)
         assert_equal(module.weight.cpu(), torch.from_numpy(expected.coef_))
     np.testing.assert_array_equal(model.coef_, expected.coef_)
+
+
+@cuda
+@pytest.mark.parametrize("scheme", ["ovo", "joint"])
+def test_epochs_launched_after_convergence_do_not_count(sample, scheme):
+    x, y = torch.tensor(sample[0][::40]), sample[1][::40]
+    on_cpu, on_gpu = (PerceptronClassifier(multiclass=scheme).fit(x.to(d), y) for d in BOTH)
+    assert on_gpu.stop_reason_ == "converged" and on_gpu.n_iter_ == on_cpu.n_iter_
+    np.testing.assert_array_equal(on_gpu.coef_, on_cpu.coef_)

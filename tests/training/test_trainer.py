@@ -116,3 +116,14 @@ def test_epochs_run_together_equal_those_run_one_by_one(classes, spread, options
     assert [replace(epoch, seconds=0) for epoch in together.epochs(watched=False)] == expected
     assert_equal(together.snapshot().parameters, singly.snapshot().parameters)
     assert together.learner.state.steps == singly.learner.state.steps
+
+
+@pytest.mark.parametrize("threads", [2, 9])
+def test_orders_that_are_shuffled_early_are_the_same(monkeypatch, threads):
+    monkeypatch.setattr("torch_perceptron.training.order.WORTH_A_THREAD", 0)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+    rows = Loader(np.zeros((300, 1)), np.zeros(300, int))
+    for seed, number in [(0, 1), (0, 1), (0, 2), (1, 3), (0, 3), (0, 4), (0, 5)]:
+        [(_, order)] = rows.epoch(number, seed, 32, epochs_after=5 - number)
+        assert_equal(order.numpy(), permutation(300, seed, number))
+    assert not [key for key in rows._shuffler._begun if key[1] > 5]

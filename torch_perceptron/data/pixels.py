@@ -14,6 +14,7 @@ from ..utils.errors import InputError
 OVERSHOOT = 0.35  # resizing and sharpening leave values this far outside their range
 DIM = 1 + OVERSHOOT  # an image with nothing brighter is on the scale of 0 to 1
 SMALLEST_SIDE = 8  # a flat row of fewer pixels is not taken for an image
+JUDGED_ROWS = 8  # for the order of their colours
 
 
 def rescale(x: Tensor, dim_rows: bool) -> Tensor:
@@ -66,6 +67,23 @@ def image_shape(x: np.ndarray, shape: tuple[int, ...], sure: bool) -> tuple[int,
     return shape if (of_bytes or not flat) and _is_smooth(rows.view(-1, *shape).numpy()) else None
 
 
+def check_colours_last(x: np.ndarray | Tensor, shape: tuple[int, ...], source: object) -> None:
+    """Flat rows do not say their order, but only the true one makes neighbours alike."""
+    if len(shape) < 3 or x.shape[-1] != math.prod(shape) or min(shape[:2]) < SMALLEST_SIDE:
+        return
+    rows = x[None] if x.ndim == 1 else x[:: 1 + len(x) // JUDGED_ROWS]
+    if not len(rows):
+        return
+    some = as_rows(rows).cpu().float().numpy()
+    as_given = _steps(some.reshape(-1, *shape))
+    by_colour = _steps(np.moveaxis(some.reshape(-1, 3, *shape[:2]), 1, 3))
+    if (by_colour < 0.8 * as_given).all() and (by_colour < 0.8 * _step_by_chance(some)).all():
+        raise InputError(
+            f"the rows of {source} run colour by colour, and the model's run pixel by pixel: "
+            f"give them the shape (-1, 3, {shape[0]}, {shape[1]})"
+        )
+
+
 def extent(image: np.ndarray) -> int:
     """The longer side of the box around what is not 0."""
     return max(int(np.ptp(axis)) + 1 for axis in np.nonzero(image))
@@ -84,9 +102,17 @@ def _is_smooth(images: np.ndarray) -> bool:
     if len(images) < 2 or (images.max(0) > images.max() / 2).mean() < 0.2:
         return False
     varying = images - images.mean(0)
-    flat = varying.reshape(len(images), -1)
-    by_chance = np.abs(flat - flat[:, permutation(flat.shape[1], 0, 0)]).mean()
-    return all(np.abs(np.diff(varying, axis=axis)).mean() < 0.85 * by_chance for axis in (1, 2))
+    return bool((_steps(varying) < 0.85 * _step_by_chance(varying)).all())
+
+
+def _steps(images: np.ndarray) -> np.ndarray:
+    """The mean difference between neighbours, down and across."""
+    return np.array([np.abs(np.diff(images, axis=axis)).mean() for axis in (1, 2)])
+
+
+def _step_by_chance(images: np.ndarray) -> float:
+    flat = images.reshape(len(images), -1)
+    return float(np.abs(flat - flat[:, permutation(flat.shape[1], 0, 0)]).mean())
 
 
 @compiled

@@ -77,6 +77,7 @@ class Schema:
         x, shape = as_numbers(values, source), self.image_shape
         if shape and len(shape) == 3 and x.shape[-3:] == (3, *shape[:2]) != shape:
             x = np.moveaxis(x, -3, -1)  # torch puts the channels first
+        pixels.check_colours_last(x, shape or (), source)
         if x.shape[1:] != (self.width,):
             row_shapes = {squeezed((self.width,)), squeezed(shape or (self.width,))}
             if not shape and math.prod(x.shape[1:]) == self.width:

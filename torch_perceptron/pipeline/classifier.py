@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -73,6 +74,9 @@ class Classifier(nn.Module):
         rows = torch.atleast_2d(x).flatten(1)
         if rows.shape[1] != self.schema.width:
             raise InputError(f"the model takes {self.schema.width} features, not {tuple(x.shape)}")
+        if len(shape) == 3 and not _is_recording(x):
+            with suppress(RuntimeError):  # under vmap it has no values to look at
+                pixels.check_colours_last(x, shape, "the input")
         if shape:
             rows = rows if rows.is_floating_point() else rows.float()
             rows = pixels.rescale(rows, self.schema.dim_rows)
@@ -178,3 +182,9 @@ class Classifier(nn.Module):
             yield self.features(rows)
         else:
             yield from (self.features(rows[part]) for part in slices(rows.shape[0], size))
+
+
+def _is_recording(x: Tensor) -> bool:
+    """Is this call being turned into a graph?"""
+    is_traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
+    return is_traced or (x.is_cuda and torch.cuda.is_current_stream_capturing())

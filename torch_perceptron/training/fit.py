@@ -57,6 +57,8 @@ def fit(module: Perceptron, x: Array, y: Array, **settings: Any) -> list[Epoch]:
         )
     if module.state_dict().keys() - {"weight", "bias"}:
         raise InputError("fit trains plain weights; with a parametrization, use an optimiser")
+    if len({part.requires_grad for part in module.parameters()}) > 1:
+        raise InputError("fit trains the weight and the bias; with one frozen, use an optimiser")
     for name in settings.keys() & FIXED:
         raise SettingError(name, "does not apply: the module and its rows are used as they are")
     for name in settings.keys() - {option.name for option in fields(Settings)}:

@@ -1,9 +1,9 @@
 """The whole chip works on one batch at a time. This takes any rule and any shape.
 
-A batch takes four steps, as in `rule.py`: a matrix product for the scores, their errors, the change,
-and adding that to the weights. The programs share out each step's tiles, and wait for each other
-after it, which is far quicker than another launch. No weight's sum depends on which program comes
-first, so a run can be repeated bit for bit.
+A batch takes four steps, as in `rule.py`: a matrix product for the scores, their errors, their
+change, and adding it to the weights. The programs share out each step's tiles, and wait for each
+other after it, which is far quicker than another launch. No weight's sum depends on which program
+comes first, so a run can be repeated bit for bit.
 """
 
 from typing import Any, NamedTuple
