@@ -13,7 +13,8 @@ from torch_perceptron import InputError, Perceptron, PerceptronClassifier, train
 from torch_perceptron.settings import Settings
 from torch_perceptron.training.loader import Loader
 from torch_perceptron.training.multiclass import ClassMap
-from torch_perceptron.training.order import hold_out, permutation
+from torch_perceptron.training.order import MANY_ROWS, Stream, hold_out, permutation
+from torch_perceptron.training.order import sample as sample_of
 from torch_perceptron.training.trainer import Trainer
 
 
@@ -120,10 +121,16 @@ def test_epochs_run_together_equal_those_run_one_by_one(classes, spread, options
 
 @pytest.mark.parametrize("threads", [2, 9])
 def test_orders_that_are_shuffled_early_are_the_same(monkeypatch, threads):
-    monkeypatch.setattr("torch_perceptron.training.order.WORTH_A_THREAD", 0)
+    monkeypatch.setattr("torch_perceptron.training.order.MANY_ROWS", 0)
     monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
     rows = Loader(np.zeros((300, 1)), np.zeros(300, int))
     for seed, number in [(0, 1), (0, 1), (0, 2), (1, 3), (0, 3), (0, 4), (0, 5)]:
         [(_, order)] = rows.epoch(number, seed, 32, epochs_after=5 - number)
         assert_equal(order.numpy(), permutation(300, seed, number))
     assert not [key for key in rows._shuffler._begun if key[1] > 5]
+
+
+@given(most=st.sampled_from([1, 32, 5000, MANY_ROWS]), extra=st.integers(1, 9999))
+def test_a_sample_of_many_rows_is_the_start_of_their_shuffle(most, extra):
+    count = MANY_ROWS + extra
+    assert_equal(sample_of(count, most), np.sort(permutation(count, 0, Stream.SAMPLE)[:most]))

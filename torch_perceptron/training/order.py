@@ -10,7 +10,7 @@ from ..kernels.jit import compiled, in_background
 from ..utils.errors import InputError
 
 TOY_ROWS = 200  # are shuffled by the same code, uncompiled
-WORTH_A_THREAD = 2**16  # rows
+MANY_ROWS = 2**16  # repay a thread, or another kernel
 EPOCHS_AHEAD = 3
 
 
@@ -43,7 +43,7 @@ class Shuffler:
         self._begun: dict[tuple[int, int], Future[np.ndarray]] = {}
 
     def order(self, seed: int, epoch: int, epochs_after: int, *, often: bool) -> np.ndarray:
-        most = min(EPOCHS_AHEAD, torch.get_num_threads() - 1) if self.count > WORTH_A_THREAD else 0
+        most = min(EPOCHS_AHEAD, torch.get_num_threads() - 1) if self.count > MANY_ROWS else 0
         for later in range(epoch + 1, epoch + 1 + min(epochs_after, most)):
             if (seed, later) not in self._begun:
                 self._begun[seed, later] = in_background(permutation, self.count, seed, later)
@@ -55,12 +55,18 @@ class Shuffler:
 def shuffle(orders: np.ndarray, seed: int, first_stream: int) -> None:
     """In place, each of the orders by the next stream."""
     for number in range(len(orders)):
-        order, state = orders[number], mix(mix(np.uint64(seed)) + np.uint64(first_stream + number))
+        order, start = orders[number], mix(mix(np.uint64(seed)) + np.uint64(first_stream + number))
         for last in range(len(order) - 1, 0, -1):
-            state += np.uint64(0x9E3779B97F4A7C15)
-            fraction = np.int64(mix(state) >> np.uint64(11)) * 2.0**-53
-            other = np.uint64(np.int64(fraction * (last + 1)))
+            other = _partner(last, len(order), start)
             order[last], order[other] = order[other], order[last]
+
+
+@register_jitable
+def _partner(last: int, count: int, start: np.uint64) -> np.uint64:
+    """The place, from 0 to `last`, that the shuffle swaps with `last`."""
+    state = start + np.uint64(count - last) * np.uint64(0x9E3779B97F4A7C15)
+    fraction = np.int64(mix(state) >> np.uint64(11)) * 2.0**-53
+    return np.uint64(np.int64(fraction * (last + 1)))
 
 
 @register_jitable
@@ -100,4 +106,18 @@ def sample(count: int, most: int) -> np.ndarray:
     """At most `most` of range(count), always the same ones, in rising order."""
     if count <= most:
         return np.arange(count)
-    return np.sort(permutation(count, 0, Stream.SAMPLE)[:most])
+    if count <= MANY_ROWS:
+        return np.sort(permutation(count, 0, Stream.SAMPLE)[:most])
+    chosen = np.zeros(count, bool)
+    _mark_first(chosen, most, Stream.SAMPLE)
+    return np.flatnonzero(chosen)
+
+
+@compiled
+def _mark_first(chosen: np.ndarray, most: int, stream: int) -> None:
+    """Mark the rows that a shuffle puts first, by undoing its swaps. Few of them move a mark."""
+    chosen[:most], start = True, mix(np.uint64(stream))  # of seed 0, which `mix` leaves at 0
+    for last in range(most, len(chosen)):
+        other = _partner(last, len(chosen), start)
+        if chosen[other]:
+            chosen[last], chosen[other] = True, False
