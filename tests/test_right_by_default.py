@@ -449,6 +449,12 @@ def test_an_embeddings_dead_unit_is_not_magnified():
         assert (model.predict(x + 1e-9) == y).mean() > 0.99
 
 
+def test_a_flag_beside_many_large_columns_is_no_dead_unit(random):
+    y = np.arange(2000) % 2
+    x = np.c_[random.normal(1e6, 1e5, (2000, 256)), y]
+    assert accuracy_of(train((x, y))) > 0.95
+
+
 def test_fit_suits_a_few_pixels_divided_by_255(sample):
     x, y = map(torch.as_tensor, sample[:2])
     scores = []
@@ -489,6 +495,27 @@ def test_flat_colour_rows_in_torch_order_are_refused(sample, random):
                 method(rows)
     torch.testing.assert_close(torch.vmap(model)(flat)[:, 0], model(x))
     checks = np.indices((28, 28)).sum(0) % 2
-    for odd in (checks[..., None] * 255, np.zeros(1), random.integers(256, size=(28, 28, 3))):
+    bands = random.integers(250, size=(28, 1, 1)) + random.integers(
+        5, size=(28, 28, 1)
+    )  # a grey spectrogram
+    for odd in (
+        bands,
+        checks[..., None] * 255,
+        np.zeros(1),
+        random.integers(256, size=(28, 28, 3)),
+    ):
         image = np.broadcast_to(odd, (28, 28, 3))
         assert_equal(model.predict(image.ravel()), model.predict(image))
+
+
+def test_a_fit_in_a_thread_that_outlives_the_main_one():
+    code = """if True:
+        import threading, numpy, torch
+        from torch_perceptron import PerceptronClassifier
+        torch.set_num_threads(2)
+        x, y = numpy.random.default_rng(0).normal(size=(70_000, 30)), numpy.arange(70_000) % 4
+        fit = lambda: print(PerceptronClassifier(max_iter=2, penalty="l2").fit(x, y).n_iter_)
+        fit()
+        threading.Thread(target=lambda: (threading.main_thread().join(), fit())).start()
+    """
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["2", "2"]

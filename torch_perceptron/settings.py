@@ -85,6 +85,8 @@ class DataOptions(Source):
     """Columns to take as running text."""
     ngrams: int = 1
     """Learn from runs of up to this many words."""
+    characters: Literal["yes", "no"] | None = None
+    """Learn from runs of characters too? None: where many words occur only once, as names do."""
     kind: Literal["images", "table"] | None = None
     """What rows are: pixels or listed images, or a table. None: judged from the file."""
     test: Path | None = None
@@ -102,6 +104,8 @@ class DataOptions(Source):
         super().check()
         check_number("holdout", self.holdout, zero=True, below=1)
         check_whole("ngrams", self.ngrams, 1, 5)
+        if self.characters not in (None, "yes", "no"):
+            raise SettingError("characters", f"must be yes or no, not {self.characters!r}")
         if self.kind not in (None, "images", "table"):
             raise SettingError("kind", f"must be images or table, not {self.kind!r}")
 

@@ -409,3 +409,28 @@ def test_a_stored_model_keeps_a_class_that_looks_like_a_gap(tmp_path, command, c
     del model.origin["data"]["digits"]  # an earlier release needed no list
     model.save(run.folder)
     assert f"{run.results['test']['accuracy']:.2%}" in cli("evaluate", run.folder).out
+
+
+@pytest.mark.parametrize("site", ["Austin,TX", "A|T"])
+def test_a_mark_inside_one_of_many_cells_is_not_the_separator(tmp_path, site):
+    rows = (f"{row.level} {row.noise} {site} {row.label}" for row in CLEAN.itertuples())
+    (tmp_path / "a.txt").write_text("\n".join(rows))
+    assert train(tmp_path / "a.txt").model.classes == ["high", "low"]
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pd.DataFrame({"emb": [[v / 7, 1.0] for v in LEVEL]}),
+        pd.DataFrame(
+            {"text": [f"这部电影真的非常好看我们都很{'喜厌'[int(v > 120)]}" for v in LEVEL]}
+        ),
+    ],
+)
+@pytest.mark.parametrize("orient", ["dict", "list"])
+def test_columns_of_lists_or_of_unspaced_texts_are_many_rows(tmp_path, frame, orient):
+    if orient == "list" and "emb" in frame:
+        frame = CLEAN[["site"]].assign(text="good")
+    model = train((frame, CLEAN.label), text=tuple({"text"} & set(frame))).model
+    (tmp_path / "all.json").write_text(json.dumps(frame.to_dict(orient)))
+    np.testing.assert_array_equal(model.predict(tmp_path / "all.json"), model.predict(frame))

@@ -201,3 +201,10 @@ def test_less_precision_keeps_the_answers(tmp_path, half, options):
     model.to(half).save(tmp_path / "model")
     said = model.predict(x), model.classify(torch.tensor(x))[0], load(tmp_path / "model").predict(x)
     assert all(np.mean(np.asarray(labels) == expected) > 0.97 for labels in said)
+
+
+def test_an_earlier_state_dict_of_a_text_model_loads():
+    model = load(FIXTURES / "v3-text.safetensors")
+    state = {n: t for n, t in model.state_dict().items() if not n.endswith(("spelled", "salt"))}
+    assert len(state) == len(model.state_dict()) - 2
+    assert not model.load_state_dict(state).missing_keys

@@ -21,8 +21,8 @@ from torch_perceptron.training.loader import Loader
 from torch_perceptron.transforms import Tfidf, text
 
 
-def vectorised(texts, ngrams=1):
-    layer = Tfidf(ngrams)
+def vectorised(texts, ngrams=1, spelled=()):
+    layer = Tfidf(ngrams, spelled)
     [matrix] = layer.fit(Loader(Table.of_texts(texts), np.zeros(len(texts))), 0).x.encoded
     [terms] = layer.names([], Schema(1, columns=("text",), kinds=("text",)))
     return layer, matrix, [terms[index] for index in range(len(terms))]
@@ -298,3 +298,9 @@ def test_a_pipeline_with_l1_keeps_only_the_telling_words(reviews, tmp_path):
     assert {"dull", "awful", "superb", "moving"} <= kept and len(kept) < 30
     with pytest.raises(InputError, match="sparse data trains on the CPU"):
         PerceptronClassifier(device="cuda").fit(words.transform(reviews.review), reviews.label)
+
+
+def test_a_word_of_one_column_is_never_taken_for_one_of_another():
+    frame = pd.DataFrame({"a": ["good", "so"] * 5, "b": ["food", "so"] * 5, "label": [0, 1] * 5})
+    model = train(frame, text=("a", "b"), characters="no").model
+    assert model.head.weight.shape == (1, 4)

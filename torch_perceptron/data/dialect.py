@@ -71,8 +71,8 @@ def find_separator(text: str, request: Request) -> str:
         if separator == "\t" and width < 2:  # cells of several lines
             width, share = usual_width(first_rows(text, separator, most=60))
         is_prose = separator == " " and numbers < 0.3 and (share < 1 or len(head) < 5)
-        if separator == " " and all(any(map(PARTS_WORDS.search, row)) for row in head if row):
-            numbers = -1  # as in 42 g,green, where the space only seems to set a number apart
+        if separator == " " and all(_is_parted_otherwise(row) for row in head if row):
+            numbers = -1
         return (0, 0) if width < 2 or is_prose else (share, numbers)
 
     first = re.sub('^"(.*)"$', r"\1", next(_lines(text), "").strip())
@@ -81,6 +81,12 @@ def find_separator(text: str, request: Request) -> str:
     fits = {separator: fit(separator) for separator in SEPARATORS if separator in text[: 2**20]}
     best = max(fits, key=lambda separator: fits[separator], default=",")
     return best if fits and fits[best][0] >= 0.4 else "\x1f"
+
+
+def _is_parted_otherwise(cells: list[str]) -> bool:
+    """Does another mark give as many cells? In 42 g,green the space only seems to part a number."""
+    line = " ".join(cells)
+    return bool(PARTS_WORDS.search(line)) and max(map(line.count, ",;|\t")) + 1 >= len(cells)
 
 
 def find_header(

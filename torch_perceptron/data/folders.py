@@ -88,7 +88,11 @@ def _read_folder(path: Path, request: Request) -> Rows:
     of_text = schema.kinds == ("text",) if schema else len(documents) > 4 * len(pictures)
     files = documents if of_text else pictures
     if not files:
-        raise InputError(f"{path} holds no images or text files; name a table by its own file")
+        where = " in subfolders named for their classes" if request.labelled else ""
+        raise InputError(
+            f"{path} holds no images or text files ({', '.join(DOCUMENTS[:-2])}){where}; "
+            "name a table by its own file"
+        )
     labels = _labels(path, files) if request.labelled else None
     if labels and len(labels.values) == 1 and not schema:
         raise InputError(f"{path} has one subfolder of examples; it needs one named for each class")

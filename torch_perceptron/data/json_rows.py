@@ -11,6 +11,7 @@ from ..utils.text import short
 from .cells import Cells
 from .dataset import Request
 from .frames import read_dicts
+from .roles import WORD
 from .schema import Schema
 from .unpacking import read_text
 
@@ -63,12 +64,24 @@ def _unwrapped(whole: Row, schema: Schema | None) -> Iterable[Row]:
 
 def _is_one_input(whole: Row, schema: Schema) -> bool:
     """Its parts are what the model knows as records or lists, or they are lists of words."""
-    starts = tuple(key + mark for key in whole for mark in ".[")
+    starts = tuple(start for pair in whole.items() for start in _starts_of_names(*pair))
     if any(name.startswith(starts) for name in schema.columns or ()):
         return True
-    lists = [part for part in whole.values() if isinstance(part, list)]
-    are_words = all(isinstance(cell, str) and " " not in cell for part in lists for cell in part)
-    return bool(lists and are_words and schema.names_of("text"))
+    lists = {key: part for key, part in whole.items() if isinstance(part, list)}
+    texts = schema.names_of("text")
+    if not (lists and texts) or lists.keys() & set(schema.feature_names) - set(texts):
+        return False
+    return all(_is_one_word(cell) for part in lists.values() for cell in part)
+
+
+def _starts_of_names(key: str, part: Any) -> list[str]:
+    """Of the columns that it would make. pandas' row numbers make none that the model has."""
+    marks = [f".{inner}" for inner in part] if isinstance(part, dict) else ".["
+    return [key + mark for mark in marks]
+
+
+def _is_one_word(cell: Any) -> bool:
+    return isinstance(cell, str) and " " not in cell and len(WORD.findall(cell)) <= 2
 
 
 def _from_grid(whole: dict[str, Row]) -> Iterable[Row]:

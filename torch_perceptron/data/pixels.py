@@ -75,12 +75,16 @@ def check_colours_last(x: np.ndarray | Tensor, shape: tuple[int, ...], source: o
     if not len(rows):
         return
     some = as_rows(rows).cpu().float().numpy()
+    # Steps from red to green, to blue, and on to the next red differ, unless they are all alike.
+    phases = np.abs(np.diff(some.ravel(), prepend=0)).reshape(-1, 3).mean(0)
+    if phases.min() <= 0.7 * phases.max():
+        return
     as_given = _steps(some.reshape(-1, *shape))
     by_colour = _steps(np.moveaxis(some.reshape(-1, 3, *shape[:2]), 1, 3))
     if (by_colour < 0.8 * as_given).all() and (by_colour < 0.8 * _step_by_chance(some)).all():
         raise InputError(
-            f"the rows of {source} run colour by colour, and the model's run pixel by pixel: "
-            f"give them the shape (-1, 3, {shape[0]}, {shape[1]})"
+            f"the rows of {source} seem to run colour by colour, and flat rows must run pixel by "
+            f"pixel: give the images unflattened, as (-1, 3, {shape[0]}, {shape[1]}) if so"
         )
 
 

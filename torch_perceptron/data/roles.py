@@ -34,8 +34,9 @@ MEASURE_NAME = re.compile(
 )
 ENDS_BY_CHANCE = re.compile(r".*[a-z](id|no)|.*[A-Z](ID|NO)")  # as in paid and casino
 MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+DAY = r"\d+[-/.:]\w+[-/.:]\d"
 DATE_CELL = re.compile(
-    r"(?i)\d+[-/.:]\w+[-/.:]\d[\W\d]*+([^\W\d]++[\W\d]*+){0,3}|"  # with more words, a log's line
+    rf"(?i){DAY}[\W\d]*+([^\W\d]++[\W\d]*+){{0,3}}|"  # with more words, a log's line
     rf"(\w+day, )?(\d\d? ?{MONTH},? ?|{MONTH} \d\d?, )\d{{4}}([ :,]+\d\d?:\d\d.{{0,15}})?"
 )
 TIME_OF_DAY = re.compile(r"\d\d?:\d\d.*")
@@ -47,13 +48,15 @@ WHOLE, SCIENTIFIC = r"-?\d+([.,]0*)?", r"\d([.,]\d+)?[eE]\+?\d+"
 WITH_UNIT = re.compile(r"[$€£¥] ?-?[\d.,]+|-?[\d.,]+ ?(\W|[^\W\d]{1,4})")
 WORD = re.compile(r"[\u0e00-\u0eff]{1,5}|[\u3040-\u9fff]{1,2}|[^\W\d]\S*")  # some have no spaces
 TITLE_NAME = re.compile(
-    ".*(title|headline|subject|desc|description|summary|text|message|comment|review|query)s?"
-    "|(product|item)(name)?"
+    ".*(title|headline|subject|desc|description|summary|text|message|comment|review|query"
+    "|memo|payee|merchant|sequence)s?|(product|item)(name)?"
 )
+CODE_NAME = re.compile(".*(subject|title|product|item)s?")  # or what it names is a title
 SPACED_OR_FOREIGN = re.compile(r".*[^!-~].*")
 FEW_VALUES = 30  # a numeric column with more is not guessed to be the label
 NEIGHBOURS = 24  # pairs 1 apart; by chance 12 would be equal, and none only 6 times in a million
 HAND_TYPED = 40  # rows
+FEW_STEMS = 14  # what cells have beside their digits: a weekday, and am or pm
 FEW_STRAYS = 5  # different words, in a column that is still one of numbers
 
 
@@ -77,7 +80,8 @@ def role_of(cells: Cells, column: int) -> str:
     if _mostly(FILE_NAME, some) and seldom_repeats(cells, column):
         return FILES  # cat.1.jpg would give the class away
     shifts = _mostly(TIME_OF_DAY, some) and len(set(some)) <= min(FEW_VALUES, len(some) / 3)
-    if _mostly(DATE_CELL, some) and not shifts:
+    tails = {re.sub(r"[\W\d]", "", c[day.end() :]) for c in some if (day := re.match(DAY, c))}
+    if _mostly(DATE_CELL, some) and not shifts and len(tails) <= FEW_STEMS:
         return DATE
     words = [WORD.findall(cell[:200]) for cell in some[:100]]
     length = np.mean([len(found) for found in words])
@@ -101,11 +105,13 @@ def _are_lists(cells: list[str]) -> bool:
 
 def is_title(cells: Cells, column: int) -> bool:
     """Is this near-unique text named as writing is, and more than a code?"""
-    if not TITLE_NAME.fullmatch(name_key(cells.header.name(column))):
+    if not TITLE_NAME.fullmatch(name := name_key(cells.header.name(column))):
         return False
     some = cells.sample(column)
-    is_varied = 4 * len({re.sub(r"\d", "", cell) for cell in some}) > len(some)  # unlike Patient 7
-    return is_varied and _mostly(SPACED_OR_FOREIGN, some)
+    stems = len({re.sub(r"\d", "", cell) for cell in some})  # Patient 7 has one
+    if CODE_NAME.fullmatch(name):
+        return 4 * stems > len(some) and _mostly(SPACED_OR_FOREIGN, some)
+    return stems > min(len(some) / 4, FEW_STEMS)
 
 
 def has_codes(cells: Cells, column: int) -> bool:

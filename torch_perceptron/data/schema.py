@@ -109,7 +109,7 @@ class Schema:
         if x.shape[1:] != (self.width,) or x.shape[0] == 0:
             raise InputError(f"{source} has shape {x.shape}, but the model takes {self}")
         check_finite(x, source)
-        return self._checked(x.toarray(), source) if self.image_shape else x
+        return self.conform(x.toarray(), source) if self.image_shape else x
 
 
 def squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -14,6 +14,7 @@ from .labels import Labels
 from .schema import Kind, Schema
 
 FEW_FEATURES = 5
+MANY_CATEGORIES = 100
 # What a column that would be left out becomes if the user asks for it. Others become categories.
 KINDS: dict[str, Kind] = {
     **dict.fromkeys(("number", roles.IDENTIFIER, roles.EMPTY, roles.DATE_NUMBER), "number"),
@@ -53,6 +54,9 @@ class Selection:
         self._leave_out_the_label([c for c in self.chosen if c not in told], known)
         if len(self.chosen) <= FEW_FEATURES:
             self._add_short_texts()
+        if len(self.chosen) == 1 and role[only := self.chosen[0]] == "category" and not told:
+            many = len(cells.distinct(only)[1]) > MANY_CATEGORIES  # a new one would get no answer
+            role[only] = "text" if many else "category"
 
     def _add_short_texts(self) -> None:
         """With little else to learn from, titles count. With nothing else, any such column does."""

@@ -86,7 +86,12 @@ def parallel_map[Result](function: Callable[[Any], Result], items: Sequence[Any]
 
 
 def in_background[Result](function: Callable[..., Result], *arguments: Any) -> Future[Result]:
-    return _pool(os.getpid()).submit(function, *arguments)
+    try:
+        return _pool(os.getpid()).submit(function, *arguments)
+    except RuntimeError:  # once the main thread has ended, a pool takes no work
+        done = Future[Result]()
+        done.set_result(function(*arguments))
+        return done
 
 
 @cache

@@ -74,9 +74,9 @@ class Classifier(nn.Module):
         rows = torch.atleast_2d(x).flatten(1)
         if rows.shape[1] != self.schema.width:
             raise InputError(f"the model takes {self.schema.width} features, not {tuple(x.shape)}")
-        if len(shape) == 3 and not _is_recording(x):
+        if len(shape) == 3 and x.shape[-3:] != shape and not _is_recording(x):
             with suppress(RuntimeError):  # under vmap it has no values to look at
-                pixels.check_colours_last(x, shape, "the input")
+                pixels.check_colours_last(rows, shape, "the input")
         if shape:
             rows = rows if rows.is_floating_point() else rows.float()
             rows = pixels.rescale(rows, self.schema.dim_rows)

@@ -20,6 +20,7 @@ from ..transforms import (
     Tfidf,
 )
 from ..transforms.standardize import Contrast, is_dense_tfidf, is_faint
+from ..transforms.text import SALT
 from ..utils.arrays import CPU, is_sparse
 from ..utils.errors import SettingError
 from ..utils.text import listing
@@ -28,16 +29,23 @@ from ..utils.text import listing
 class Front:
     """A resumed run keeps the codes and scales of its `earlier` transforms, for its weights."""
 
+    salt = SALT
+
     def __init__(self, dataset: Dataset, options: Options, earlier: Chain | None) -> None:
         self.schema, self.options = dataset.schema, options
-        if options.data.ngrams > 1 and not self.schema.names_of("text"):
-            raise SettingError("ngrams", f"applies only to text, and {dataset.name} has none")
+        texts, characters = len(self.schema.names_of("text")), options.data.characters
+        if not texts and (options.data.ngrams > 1 or characters == "yes"):
+            name = "characters" if characters == "yes" else "ngrams"
+            raise SettingError(name, f"applies only to text, and {dataset.name} has none")
         if earlier is None:
             self.scale, self.favours_text = _scale_for(dataset, options), options.data.standardize
             self.codes = _codes_for(dataset)
+            self.spelled = {"yes": list(range(texts)), "no": [], None: None}[characters]
         else:
             self.codes = next((t for t in earlier if isinstance(t, GapCodes)), None)
             self.scale = next((t for t in earlier if isinstance(t, Standardize)), None)
+            if tfidf := next((t for t in earlier if isinstance(t, Tfidf)), None):
+                self.spelled, self.salt = tfidf.spelled.tolist(), int(tfidf.salt)
             self.favours_text = any(isinstance(t, Join) and t.factor != 1 for t in earlier)
             if self.scale:
                 self.scale.frozen = True
@@ -61,7 +69,7 @@ class Front:
         if schema.names_of("category"):
             chain.append(OneHot())
         if schema.names_of("text"):
-            chain.append(Tfidf(self.options.data.ngrams))
+            chain.append(Tfidf(self.options.data.ngrams, self.spelled, self.salt))
         if schema.kinds:
             linear = settings.model != "mlp" and not settings.association
             dense = not linear or device != CPU

@@ -21,7 +21,7 @@ from . import tensor_file
 from .classifier import Classifier
 
 FILE_NAME = "model.safetensors"
-FORMAT, VERSION = "torch_perceptron", 8
+FORMAT, VERSION = "torch_perceptron", 9
 
 
 def save(model: Classifier, path: Path) -> None:
@@ -70,10 +70,11 @@ def load(path: str | os.PathLike[str], device: str | torch.device = "cpu") -> Cl
 def _build(about: dict[str, Any], tensors: dict[str, Tensor]) -> Classifier:
     schema, is_mlp = Schema.from_json(about["layout"]), about["model"] == "mlp"
     names = about["front"] or []
-    transforms, tensors = Chain(), {"front.factor": torch.tensor(1.0)} | tensors  # new in version 3
+    transforms = Chain()
     for name in [names] if isinstance(names, str) else names:  # version 1 had at most one
         kind = BY_NAME[name]
-        transforms.append(kind.restore(schema, {n: tensors[_key(n)] for n in kind.stored}))
+        found = {_key(n): value.clone() for n, value in kind.added.items()} | tensors
+        transforms.append(kind.restore(schema, {n: found[_key(n)] for n in kind.stored}))
     parameters = {name: t.numpy() for name, t in tensors.items() if not name.startswith("front.")}
     class_map = ClassMap(len(about["classes"]), about["multiclass"], one_per_class=is_mlp)
     snapshot = MLPSnapshot if is_mlp else Snapshot

@@ -23,6 +23,7 @@ class Transform(nn.Module):
 
     name: ClassVar[str]  # in the model file
     stored: ClassVar[tuple[str, ...]] = ()  # its buffers
+    added: ClassVar[dict[str, Tensor]] = {}  # those that earlier releases lacked, as they would be
 
     def __init__(self) -> None:
         super().__init__()
@@ -48,6 +49,10 @@ class Transform(nn.Module):
         transform = cls()
         transform._buffers.update(tensors)
         return transform
+
+    def _load_from_state_dict(self, state: Any, prefix: str, *rest: Any) -> None:
+        earlier = {prefix + name: value for name, value in self.added.items()}
+        super()._load_from_state_dict(earlier | state, prefix, *rest)
 
     def _apply(self, change: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """It follows `to`, but no lower than float32: a mean income would overflow float16."""

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -119,6 +119,7 @@ class Join(Transform):
     """
 
     name, stored = "join", ("sparse", "factor")
+    added: ClassVar = {"factor": torch.tensor(1.0)}
     sparse: Tensor
     factor: Tensor  # of numbers and categories
 

@@ -22,7 +22,7 @@ JUDGED_ROWS = 1000  # show the scales of sparse columns
 OUTSIZED, LARGE = 8, 2  # times the length of a sparse row whose entries are all small ones
 FAINT = 16  # a shared background's square, over the variance; black ink on white has about 12
 ROUNDING, IN_FLOAT32 = 2**-46, 1.5 * 2**-23  # a deviation, over the mean, that is only noise
-DEAD = 1e-5  # of the other columns' deviation
+DEAD, DUST = 1e-5, 1e-6  # of the other columns' deviation, and of 1
 FAR = 100  # standard deviations
 MANY_FLAGS = 10
 FLAG_ROUNDING = 1e-6  # of the variance p(1 − p), which gives a flag away
@@ -142,7 +142,7 @@ class Standardize(OnNumbers):
 def _without_dead_units(std: np.ndarray, size: np.ndarray) -> np.ndarray:
     """An embedding's columns are alike, but for a few that hold only dust. Those stay small."""
     low, high = np.sort(std)[[len(std) // 10, -len(std) // 10]]
-    return np.where(std + size < DEAD * low, low, std) if high < 4 * low else std
+    return np.where(std + size < min(DEAD * low, DUST), low, std) if high < 4 * low else std
 
 
 def _many_flags(mean: np.ndarray, variance: np.ndarray, may_be_words: bool) -> np.ndarray:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -22,13 +22,19 @@ from .words import Counts, count_terms
 SHARD_BYTES = 2**24
 LONGEST_STORED = 60  # bytes of a term, which are only for show
 LOGS = 1 + np.log(np.arange(256).clip(1))  # looked up, since a logarithm would double the time
+SALT = 2**21  # is added to a word's first character, so it lies past all of them
+CHARACTERS = 5  # in a run, at most
+# The share of the words that occur in one text alone. So many of a new text's words are unknown.
+MANY_UNKNOWN, MOSTLY_UNKNOWN = 0.1, 0.5
+MOST_SPELLED, SHORT_TEXT = 2**24, 200  # bytes; past either, the words must be mostly unknown
+GLANCED = 2**18  # bytes
 
 
 @dataclass
 class Shard:
     """Neighbouring texts of one column, counted by one thread."""
 
-    column: int
+    column: int  # past the last one, the columns again, by character
     data: np.ndarray
     found: Counts
 
@@ -37,25 +43,39 @@ class Tfidf(Transform):
     """(1 + log count) · idf for each term of the training texts. Each text gets length 1.
 
     A run of words must occur in two texts. Terms are in order of frequency, which keeps the
-    busiest weights together in the cache.
+    busiest weights together in the cache. A column that is `spelled` adds its runs of characters,
+    which take half of its squared length.
     """
 
-    name, stored = "tfidf", ("ngrams", "term_keys", "idf", "terms", "term_ends", "term_columns")
+    name = "tfidf"
+    stored = ("ngrams", "spelled", "salt", "term_keys", "idf", "terms", "term_ends", "term_columns")
+    added: ClassVar = {"spelled": torch.arange(0), "salt": torch.tensor(1)}
     ngrams: Tensor
+    spelled: Tensor  # int64, some of the text columns
+    salt: Tensor  # times a column's number, it keeps that column's hashes apart
     term_keys: Tensor  # int64 [terms], the hashes of words.py
     idf: Tensor
     terms: Tensor  # their UTF-8, end to end
     term_ends: Tensor
     term_columns: Tensor  # which of the text columns each is from
 
-    def __init__(self, ngrams: int = 1) -> None:
+    def __init__(
+        self, ngrams: int = 1, spelled: Sequence[int] | None = None, salt: int = SALT
+    ) -> None:
         super().__init__()
-        self.ngrams = torch.tensor(ngrams)
+        self.ngrams, self.salt, self._given = torch.tensor(ngrams), torch.tensor(salt), spelled
 
     def fit(self, rows: Loader, seed: int) -> Loader:
         table = rows.stored()
         for transform in rows.transforms:
             table = transform(table)
+        spelled = self._given
+        if spelled is None:
+            spelled = [at for at, texts in enumerate(table.texts) if _needs_spelling(texts)]
+        size = sum(len(text_bytes(table.texts[at])[0]) for at in spelled)
+        advice = "--characters no learns from whole words alone."
+        limits.check(size, limits.SPELLED_BYTES, "bytes to learn by their characters", advice)
+        self.spelled = torch.tensor(spelled, dtype=torch.int64)
         shards = self._count(table)
         keys, first, merged = _unique(np.concatenate([s.found.terms["key"] for s in shards]))
         in_shards = [np.zeros(len(shard.found.terms), np.int32) for shard in shards]
@@ -97,20 +117,24 @@ class Tfidf(Transform):
         return keys[order], order
 
     def _count(self, table: Table) -> list[Shard]:
-        pieces = []
-        for column, texts in enumerate(table.texts):
-            data, offsets = text_bytes(texts)
-            limits.check(int(np.diff(offsets).max()), limits.DOCUMENT_BYTES, "bytes in one text")
+        pieces, plain = [], len(table.texts)
+        spelled = {plain + at: _evenly_spaced(table.texts[at]) for at in self.spelled.tolist()}
+        for column, texts in [*enumerate(table.texts), *spelled.items()]:
+            data, offsets = _checked_bytes(texts)
             threads = torch.get_num_threads() if len(data) > 2**18 else 1
             count = threads * max(len(data) // SHARD_BYTES, 1)
             cuts = np.searchsorted(offsets, np.arange(1, count) * (len(data) / count)).tolist()
             for first, last in pairwise(sorted({0, *cuts, len(texts)})):
                 own = offsets[first : last + 1]
                 pieces.append((column, data[own[0] : own[-1]], own - own[0]))
-        ngrams = int(self.ngrams)
-        return parallel_map(
-            lambda p: Shard(p[0], p[1], count_terms(p[1], p[2], ngrams, p[0])), pieces
-        )
+
+        def counted(piece: tuple[int, np.ndarray, np.ndarray]) -> Shard:
+            column, data, offsets = piece
+            longest = CHARACTERS if column in spelled else int(self.ngrams)
+            salt = column * int(self.salt)
+            return Shard(column, data, count_terms(data, offsets, longest, salt, column in spelled))
+
+        return parallel_map(counted, pieces)
 
     def _weigh(self, table: Table, shards: list[Shard], features: list[np.ndarray]) -> Table:
         from scipy import sparse
@@ -120,11 +144,13 @@ class Tfidf(Transform):
             lambda pair: _weigh(pair[0].found, pair[1], idf),
             list(zip(shards, features, strict=True)),
         )
-        for column in range(len(table.texts)):
+        for column in sorted({shard.column for shard in shards}):
             own = [shard.found for shard in shards if shard.column == column]
             lengths = np.concatenate([[0], *(np.diff(found.starts) for found in own)])
             starts = np.cumsum(lengths, dtype=np.int32 if lengths.sum() < 2**31 else np.int64)
             values = np.concatenate([found.counts[: found.starts[-1]] for found in own])
+            if column % len(table.texts) in self.spelled.tolist():
+                values *= np.float32(0.5**0.5)
             columns = np.concatenate([found.columns[: found.starts[-1]] for found in own])
             part = sparse.csr_array((values, columns, starts), (len(starts) - 1, len(idf)))
             matrix = part if matrix is None else matrix + part
@@ -158,7 +184,40 @@ class _Terms(Sequence[str]):
         start, stop = int(layer.term_ends[index - 1]) if index else 0, int(layer.term_ends[index])
         written = layer.terms[start:stop].numpy().tobytes().decode(errors="ignore")
         term, column = " ".join(written.lower().split()), int(layer.term_columns[index])
+        by_character, column = divmod(column, len(self.columns))
+        if by_character:  # the dots stand for the rest of the word
+            term = f"…{written.lower()}…".removeprefix("… ").removesuffix(" …") if term else "… …"
         return f"{self.columns[column]}: {term}" if len(self.columns) > 1 else term
+
+
+def _needs_spelling(texts: Any) -> bool:
+    """Will words fail, as for names, codes and sequences? More texts can only make that less so."""
+    size = len(text_bytes(texts)[0])
+    is_cheap = size <= min(MOST_SPELLED, SHORT_TEXT * len(texts))
+    for most in (GLANCED, MOST_SPELLED):
+        some = texts.take(np.arange(0, len(texts), 1 + size // most)).unique()
+        found = count_terms(*_checked_bytes(some), 1)
+        texts_with = np.bincount(found.columns)[found.terms["key"] % 2 == 0]
+        least = MANY_UNKNOWN if is_cheap else MOSTLY_UNKNOWN
+        if np.count_nonzero(texts_with == 1) <= least * texts_with.sum():
+            return False
+    return True
+
+
+def _evenly_spaced(texts: Any) -> Any:
+    """One space between words and at each end, so that a run can mark where a word ends."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    space = pa.scalar(" ", pa.large_string())
+    padded = pc.binary_join_element_wise(space, texts, space, space)
+    return pc.replace_substring_regex(padded, r"\s+", " ")
+
+
+def _checked_bytes(texts: Any) -> tuple[np.ndarray, np.ndarray]:
+    data, offsets = text_bytes(texts)
+    limits.check(int(np.diff(offsets).max()), limits.DOCUMENT_BYTES, "bytes in one text")
+    return data, offsets
 
 
 def _unique(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -2,7 +2,8 @@
 
 A word is a run of letters, digits and marks in any script, without regard to case. In scripts with
 no spaces, each character and each pair of neighbours is a word. A term is a word or a run of words,
-and is known by a 64-bit hash, whose lowest bit says that it is a run.
+and is known by a 64-bit hash, whose lowest bit says that it is a run. With every character taken
+for a word, the same pass counts runs of characters.
 """
 
 import unicodedata
@@ -37,16 +38,20 @@ class Counts(NamedTuple):
     counts: np.ndarray  # [entries] float32
 
 
-def count_terms(data: np.ndarray, offsets: np.ndarray, ngrams: int, salt: int = 0) -> Counts:
+def count_terms(
+    data: np.ndarray, offsets: np.ndarray, ngrams: int, salt: int = 0, by_character: bool = False
+) -> Counts:
     """`data` is UTF-8, in which text i runs from offsets[i] to offsets[i + 1]."""
-    most = (len(data) // 2 + len(offsets)) * max(2, ngrams)  # what is not used is never touched
-    found = Counts(
+    most = (len(data) // (1 if by_character else 2) + len(offsets)) * max(2, ngrams)
+    found = Counts(  # what is not used is never touched
         np.empty(most, TERM),
         np.zeros(len(offsets), np.int32),
         np.empty(most, np.int32),
         np.empty(most, np.float32),
     )
-    characters = _characters(TABLE_END if data.max(initial=0) > 127 else 128)
+    characters = (_all_lone if by_character else _characters)(
+        TABLE_END if data.max(initial=0) > 127 else 128
+    )
     recent = np.empty(ngrams + 1, TERM)
     done, terms, size = 0, 0, 2 ** min(17, max(8, len(data).bit_length()))
     while done < len(offsets) - 1:
@@ -79,6 +84,15 @@ def _characters(count: int) -> np.ndarray:
             times, plus = times * BASE % 2**64, (plus + ord(part)) * BASE % 2**64
         rows.append((times, plus, kind))
     return np.array(rows, CHARACTER)
+
+
+@cache
+def _all_lone(count: int) -> np.ndarray:
+    table = _characters(count).copy()
+    gaps = np.flatnonzero(table["kind"] == GAP)
+    table["times"][gaps], table["plus"][gaps] = BASE, gaps
+    table["kind"][table["kind"] != MARK] = LONE
+    return table
 
 
 @compiled
