@@ -56,7 +56,7 @@ SPACED_OR_FOREIGN = re.compile(r".*[^!-~].*")
 FEW_VALUES = 30  # a numeric column with more is not guessed to be the label
 NEIGHBOURS = 24  # pairs 1 apart; by chance 12 would be equal, and none only 6 times in a million
 HAND_TYPED = 40  # rows
-FEW_STEMS = 14  # what cells have beside their digits: a weekday, and am or pm
+FEW_STEMS = 7  # what cells have beside their digits, if it is no more than a weekday
 FEW_STRAYS = 5  # different words, in a column that is still one of numbers
 
 
