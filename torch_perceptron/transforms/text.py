@@ -1,6 +1,6 @@
 """Texts as TF-IDF features."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -26,7 +26,7 @@ SALT = 2**21  # is added to a word's first character, so it lies past all of the
 CHARACTERS = 5  # in a run, at most
 # The share of the words that occur in one text alone. So many of a new text's words are unknown.
 MANY_UNKNOWN, MOSTLY_UNKNOWN = 0.1, 0.5
-MOST_SPELLED, SHORT_TEXT = 2**24, 200  # bytes; past either, the words must be mostly unknown
+MOST_SPELLED, SHORT_TEXT = 2**22, 200  # bytes; past either, the words must be mostly unknown
 GLANCED = 2**18  # bytes
 
 
@@ -105,7 +105,7 @@ class Tfidf(Transform):
             at = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
             return np.where(keys[at] == wanted, order[at], -1)
 
-        return self._weigh(table, shards, parallel_map(features_of, shards))
+        return self._weigh(table, shards, _map(features_of, shards, table))
 
     def names(self, before: Names, schema: Schema) -> Names:
         return [*before, _Terms(self, schema.names_of("text"))]
@@ -134,26 +134,29 @@ class Tfidf(Transform):
             salt = column * int(self.salt)
             return Shard(column, data, count_terms(data, offsets, longest, salt, column in spelled))
 
-        return parallel_map(counted, pieces)
+        return _map(counted, pieces, table)
 
     def _weigh(self, table: Table, shards: list[Shard], features: list[np.ndarray]) -> Table:
         from scipy import sparse
 
-        idf, matrix = self.idf.numpy(), None
-        parallel_map(
-            lambda pair: _weigh(pair[0].found, pair[1], idf),
-            list(zip(shards, features, strict=True)),
-        )
-        for column in sorted({shard.column for shard in shards}):
-            own = [shard.found for shard in shards if shard.column == column]
-            lengths = np.concatenate([[0], *(np.diff(found.starts) for found in own)])
-            starts = np.cumsum(lengths, dtype=np.int32 if lengths.sum() < 2**31 else np.int64)
-            values = np.concatenate([found.counts[: found.starts[-1]] for found in own])
-            if column % len(table.texts) in self.spelled.tolist():
-                values *= np.float32(0.5**0.5)
-            columns = np.concatenate([found.columns[: found.starts[-1]] for found in own])
-            part = sparse.csr_array((values, columns, starts), (len(starts) - 1, len(idf)))
-            matrix = part if matrix is None else matrix + part
+        idf, spelled = self.idf.numpy(), self.spelled.tolist()
+
+        def weighed(at: int) -> Counts:
+            shard = shards[at]
+            length = 0.5**0.5 if shard.column % len(table.texts) in spelled else 1.0
+            _weigh(shard.found, features[at], idf, length)
+            return shard.found
+
+        parts = _map(weighed, range(len(shards)), table)
+        lengths = np.concatenate([[0], *(np.diff(found.starts) for found in parts)])
+        starts = np.cumsum(lengths, dtype=np.int32 if lengths.sum() < 2**31 else np.int64)
+        values = np.concatenate([found.counts[: found.starts[-1]] for found in parts])
+        columns = np.concatenate([found.columns[: found.starts[-1]] for found in parts])
+        matrix = sparse.csr_array((values, columns, starts), (len(starts) - 1, len(idf)))
+        if (each := matrix.shape[0] // (rows := table.shape[0])) > 1:  # join each row's texts
+            matrix = matrix[np.arange(each * rows).reshape(each, rows).T.ravel()]
+            joined = matrix.data, matrix.indices, matrix.indptr[::each].copy()
+            matrix = sparse.csr_array(joined, (rows, len(idf)))
         return replace(table, encoded=(*table.encoded, matrix))
 
     def _store_terms(self, shards: list[Shard], first: np.ndarray) -> None:
@@ -188,6 +191,11 @@ class _Terms(Sequence[str]):
         if by_character:  # the dots stand for the rest of the word
             term = f"…{written.lower()}…".removeprefix("… ").removesuffix(" …") if term else "… …"
         return f"{self.columns[column]}: {term}" if len(self.columns) > 1 else term
+
+
+def _map(function: Callable[[Any], Any], items: Sequence[Any], table: Table) -> list[Any]:
+    """A few rows are done before a thread would wake."""
+    return parallel_map(function, items) if table.nbytes > 2**14 else list(map(function, items))
 
 
 def _needs_spelling(texts: Any) -> bool:
@@ -249,7 +257,7 @@ def _texts_with(columns: np.ndarray, out: np.ndarray) -> None:
 
 
 @compiled
-def _weigh(found: Counts, features: np.ndarray, idf: np.ndarray) -> None:
+def _weigh(found: Counts, features: np.ndarray, idf: np.ndarray, length: float) -> None:
     """Counts of terms become values of features, in place. Unknown terms are dropped."""
     kept = begin = 0
     for text in range(len(found.starts) - 1):
@@ -261,7 +269,7 @@ def _weigh(found: Counts, features: np.ndarray, idf: np.ndarray) -> None:
                 value = damped * idf[np.uint32(feature)]
                 found.columns[np.uint64(kept)], found.counts[np.uint64(kept)] = feature, value
                 kept, squares = kept + 1, squares + value * value
-        scale = np.float32(1 / np.sqrt(squares))
+        scale = np.float32(length / np.sqrt(squares))
         for entry in range(np.uint64(first), np.uint64(kept)):
             found.counts[entry] *= scale
         begin, found.starts[text + 1] = found.starts[text + 1], kept

@@ -16,7 +16,7 @@ IMAGE_PIXELS = 64_000_000
 TEXT_BYTES = 2**32  # a CSV file, unpacked
 WORKBOOK_BYTES = 2**30  # unpacked
 DOCUMENT_BYTES = 2**27
-SPELLED_BYTES = 2**27  # of texts whose runs of characters are learnt
+SPELLED_BYTES = 2**26  # of texts whose runs of characters are learnt
 BYTES_IN_MEMORY = 8 * 2**30  # one array that is read or computed whole; .npy files are streamed
 
 
