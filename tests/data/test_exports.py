@@ -411,6 +411,16 @@ def test_a_stored_model_keeps_a_class_that_looks_like_a_gap(tmp_path, command, c
     assert f"{run.results['test']['accuracy']:.2%}" in cli("evaluate", run.folder).out
 
 
+@pytest.mark.parametrize(
+    "form", ["{} sq ft,{}", "{} g,dark {}", "{} fl oz\t{}", "{} g;12 fl oz;{}"]
+)
+def test_more_spaces_than_separators(tmp_path, form):
+    (tmp_path / "a.txt").write_text("\n".join(map(form.format, LEVEL, CLEAN.label)))
+    classes = train(tmp_path / "a.txt", label="-1", header="no", features=("1",)).model.classes
+    assert [name.removeprefix("dark ") for name in classes] == ["high", "low"]
+    assert ("dark" in form) == ("dark" in classes[0])
+
+
 @pytest.mark.parametrize("site", ["Austin,TX", "A|T"])
 def test_a_mark_inside_one_of_many_cells_is_not_the_separator(tmp_path, site):
     rows = (f"{row.level} {row.noise} {site} {row.label}" for row in CLEAN.itertuples())
@@ -434,3 +444,10 @@ def test_columns_of_lists_or_of_unspaced_texts_are_many_rows(tmp_path, frame, or
     model = train((frame, CLEAN.label), text=tuple({"text"} & set(frame))).model
     (tmp_path / "all.json").write_text(json.dumps(frame.to_dict(orient)))
     np.testing.assert_array_equal(model.predict(tmp_path / "all.json"), model.predict(frame))
+
+
+def test_a_lone_list_of_words_may_be_one_row_or_many(tmp_path):
+    model = train(pd.DataFrame({"name": CLEAN.site, "label": CLEAN.label}), text=("name",)).model
+    (tmp_path / "a.json").write_text(json.dumps({"name": ["north", "south"]}))
+    with pytest.raises(InputError, match="one row or several"):
+        model.predict(tmp_path / "a.json")

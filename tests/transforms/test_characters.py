@@ -1,5 +1,8 @@
 """Texts whose words seldom repeat, and so are learnt by their runs of characters too."""
 
+import pickle
+import unicodedata
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -93,3 +96,46 @@ def test_what_cannot_be_learnt_by_its_characters_is_refused(monkeypatch):
     monkeypatch.setattr(limits, "SPELLED_BYTES", 1000)
     with pytest.raises(InputError, match="--characters no"):
         train((NAMES, Y))
+
+
+@pytest.mark.parametrize("name", ["customer", "sequence", "description"])
+@pytest.mark.parametrize(
+    "cell",
+    [
+        lambda at: f"C{at:05}",
+        lambda at: f"{at + 10**6:x}",
+        lambda at: f"{'abcdefghijkl'[at // 50]}_{at % 50:03}",
+    ],
+)
+def test_serial_codes_never_give_a_sorted_tables_classes_away(name, cell):
+    frame = pd.DataFrame({name: map(cell, range(len(Y))), "label": np.sort(Y)})
+    with pytest.raises(InputError, match="no column to learn from"):
+        train(frame)
+    assert train(frame.assign(surname=NAMES), label="label").model.schema.columns == ("surname",)
+
+
+@pytest.mark.parametrize("form", ["%m/%d/%Y %a at %I:%M %p", "%B %d, %Y at %I:%M %p"])
+def test_dates_with_a_few_words_stay_out_and_routes_stay_categories(form):
+    days = pd.date_range("2021-01-01", periods=len(Y), freq="7h")
+    frame = pd.DataFrame({"when": days.strftime(form), "label": np.sort(Y)})
+    frame["route"] = ["-".join(pair) for pair in RANDOM.choice(SHOPS[:14], (len(Y), 2))]
+    schema = train(frame).model.schema
+    assert (schema.columns, schema.kinds) == (("route",), ("category",))
+
+
+def test_equivalent_unicode_has_the_same_runs():
+    name = "김민준 de la Peña"
+    forms = [name, unicodedata.normalize("NFD", name), name.replace(" ", "\xa0")]
+    matrix = vectorised(forms, spelled=[0])[1].toarray()
+    assert (matrix == matrix[0]).all()
+
+
+def test_association_units_are_not_swamped_by_runs():
+    assert train((NAMES, Y), association=True, epochs=1).model.transforms[0].spelled.tolist() == []
+
+
+def test_a_model_that_was_pickled_before_runs_of_characters():
+    model = train((NAMES, Y), characters="no").model
+    expected = model.predict_proba(NAMES)
+    del model.transforms[0].spelled, model.transforms[0].salt
+    assert_equal(pickle.loads(pickle.dumps(model)).predict_proba(NAMES), expected)

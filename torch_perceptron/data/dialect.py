@@ -84,9 +84,9 @@ def find_separator(text: str, request: Request) -> str:
 
 
 def _is_parted_otherwise(cells: list[str]) -> bool:
-    """Does another mark give as many cells? In 42 g,green the space only seems to part a number."""
-    line = " ".join(cells)
-    return bool(PARTS_WORDS.search(line)) and max(map(line.count, ",;|\t")) + 1 >= len(cells)
+    """In 42 g,green the space only seems to set a number apart. In 42 0.3 Austin,TX it does."""
+    parts_numbers = any(all(map(NUMBER.fullmatch, pair)) for pair in itertools.pairwise(cells))
+    return any(map(PARTS_WORDS.search, cells)) and not parts_numbers
 
 
 def find_header(

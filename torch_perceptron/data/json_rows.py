@@ -11,7 +11,7 @@ from ..utils.text import short
 from .cells import Cells
 from .dataset import Request
 from .frames import read_dicts
-from .roles import WORD
+from .roles import SENTENCE, WORD
 from .schema import Schema
 from .unpacking import read_text
 
@@ -71,7 +71,13 @@ def _is_one_input(whole: Row, schema: Schema) -> bool:
     texts = schema.names_of("text")
     if not (lists and texts) or lists.keys() & set(schema.feature_names) - set(texts):
         return False
-    return all(_is_one_word(cell) for part in lists.values() for cell in part)
+    if not all(_is_one_word(cell) for part in lists.values() for cell in part):
+        return False
+    shortest, longest = (end(map(len, lists.values())) for end in (min, max))
+    may_be_columns = len(lists) == len(whole) and 1 < shortest == longest
+    if may_be_columns and not any(key.endswith("s") for key in lists):  # unlike tags or tokens
+        raise ValueError("it may be one row or several; give a list with an object for each row")
+    return True
 
 
 def _starts_of_names(key: str, part: Any) -> list[str]:
@@ -81,7 +87,7 @@ def _starts_of_names(key: str, part: Any) -> list[str]:
 
 
 def _is_one_word(cell: Any) -> bool:
-    return isinstance(cell, str) and " " not in cell and len(WORD.findall(cell)) <= 2
+    return isinstance(cell, str) and " " not in cell and len(WORD.findall(cell)) < SENTENCE
 
 
 def _from_grid(whole: dict[str, Row]) -> Iterable[Row]:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import pyarrow.compute as pc
@@ -14,7 +15,7 @@ from .header import FILE_NAME, LABEL_NAMES, LIKELY_LABEL_NAMES, name_key
 FEATURES = ("number", "category", "text")
 IDENTIFIER, EMPTY, DATE, DATE_NUMBER = "identifier", "empty", "date", "date as a number"
 UNIQUE, UNITS, STRAY = "near-unique text", "numbers with units", "a few stray cells"
-FILES = "file names"
+FILES, SERIAL = "file names", "serial codes"
 UNREPEATED = "whole numbers that never repeat"  # the label will show if they are an identifier
 
 NO_NAME = re.compile(r"(?i)|unnamed: ?[\d.]+")
@@ -34,10 +35,9 @@ MEASURE_NAME = re.compile(
 )
 ENDS_BY_CHANCE = re.compile(r".*[a-z](id|no)|.*[A-Z](ID|NO)")  # as in paid and casino
 MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-DAY = r"\d+[-/.:]\w+[-/.:]\d"
 DATE_CELL = re.compile(
-    rf"(?i){DAY}[\W\d]*+([^\W\d]++[\W\d]*+){{0,3}}|"  # with more words, a log's line
-    rf"(\w+day, )?(\d\d? ?{MONTH},? ?|{MONTH} \d\d?, )\d{{4}}([ :,]+\d\d?:\d\d.{{0,15}})?"
+    r"(?i)\d+[-/.:]\w+[-/.:]\d[\W\d]*+([^\W\d]++[\W\d]*+){0,3}|"  # with more words, a log's line
+    rf"(\w+day, )?(\d\d? ?{MONTH},? ?|{MONTH} \d\d?, )\d{{4}}([ :,at@]+\d\d?:\d\d.{{0,15}})?"
 )
 TIME_OF_DAY = re.compile(r"\d\d?:\d\d.*")
 DATE_NAME = re.compile(
@@ -53,10 +53,13 @@ TITLE_NAME = re.compile(
 )
 CODE_NAME = re.compile(".*(subject|title|product|item)s?")  # or what it names is a title
 SPACED_OR_FOREIGN = re.compile(r".*[^!-~].*")
+CODE = re.compile(r"\S*\d\S*")
+MANY_CATEGORIES = 100
 FEW_VALUES = 30  # a numeric column with more is not guessed to be the label
 NEIGHBOURS = 24  # pairs 1 apart; by chance 12 would be equal, and none only 6 times in a million
 HAND_TYPED = 40  # rows
 FEW_STEMS = 7  # what cells have beside their digits, if it is no more than a weekday
+SENTENCE = 7  # words
 FEW_STRAYS = 5  # different words, in a column that is still one of numbers
 
 
@@ -80,20 +83,37 @@ def role_of(cells: Cells, column: int) -> str:
     if _mostly(FILE_NAME, some) and seldom_repeats(cells, column):
         return FILES  # cat.1.jpg would give the class away
     shifts = _mostly(TIME_OF_DAY, some) and len(set(some)) <= min(FEW_VALUES, len(some) / 3)
-    tails = {re.sub(r"[\W\d]", "", c[day.end() :]) for c in some if (day := re.match(DAY, c))}
-    if _mostly(DATE_CELL, some) and not shifts and len(tails) <= FEW_STEMS:
+    if _mostly(DATE_CELL, some) and not shifts:
         return DATE
     words = [WORD.findall(cell[:200]) for cell in some[:100]]
     length = np.mean([len(found) for found in words])
     # Names and addresses have a few words too, but those begin with capitals.
     prose = 3 * sum(not w[0].isupper() for found in words for w in found) > sum(map(len, words))
-    if length >= 7 or (prose and length >= 4) or (prose and length >= 2.5 and len(set(some)) > 30):
+    if (
+        length >= SENTENCE
+        or (prose and length >= 4)
+        or (prose and length >= 2.5 and len(set(some)) > 30)
+    ):
         return "text"
     distinct, filled = _counts(cells, column)
     if distinct > FEW_VALUES and _mostly(WITH_UNIT, some):
         return UNITS
     unique = (distinct == filled != 2) or distinct > max(10, filled / 2)
     return "category" if not unique else "text" if _are_lists(some) else UNIQUE
+
+
+def is_serial(cells: Cells, column: int) -> bool:
+    """Like C00077 or cat_001. In a table that is sorted by class, their digits give it away."""
+    some = cells.sample(column)
+    rises = [(len(a), a) <= (len(b), b) for a, b in pairwise(some)]
+    return len(rises) >= 10 and sum(rises) > 0.8 * len(rises) and _mostly(CODE, some)
+
+
+def has_rare_words(cells: Cells, column: int) -> bool:
+    """Are its many categories texts that repeat, as addresses are, and not codes or routes?"""
+    found = cells.distinct(column)[1][:1000]
+    words = {word for cell in found for word in re.findall(r"\w+", cell)}
+    return MANY_CATEGORIES < len(found) < 2 * len(words) and not is_serial(cells, column)
 
 
 def _are_lists(cells: list[str]) -> bool:
@@ -103,15 +123,25 @@ def _are_lists(cells: list[str]) -> bool:
     return 2 * len(items) < len(lists) and len(set(map(len, lists))) > 1  # unlike Smith, John
 
 
-def is_title(cells: Cells, column: int) -> bool:
+def is_title(cells: Cells, column: int, classes: int) -> bool:
     """Is this near-unique text named as writing is, and more than a code?"""
     if not TITLE_NAME.fullmatch(name := name_key(cells.header.name(column))):
         return False
     some = cells.sample(column)
-    stems = len({re.sub(r"\d", "", cell) for cell in some})  # Patient 7 has one
     if CODE_NAME.fullmatch(name):
-        return 4 * stems > len(some) and _mostly(SPACED_OR_FOREIGN, some)
-    return stems > min(len(some) / 4, FEW_STEMS)
+        return 4 * _stems(some) > len(some) and _mostly(SPACED_OR_FOREIGN, some)
+    return _stems(some) > min(len(some) / 4, max(FEW_STEMS, classes))
+
+
+def is_dated_text(cells: Cells, column: int) -> bool:
+    """Do words follow its dates, as on a bank statement?"""
+    some = [re.sub(r"^\S+", "", cell) for cell in cells.sample(column)]
+    return _stems(some) > FEW_STEMS and not DATE_NAME.fullmatch(cells.header.name(column))
+
+
+def _stems(cells: list[str]) -> int:
+    """How many differ in more than their digits. Patient 7 and Patient 12 do not."""
+    return len({re.sub(r"\d", "", cell) for cell in cells})
 
 
 def has_codes(cells: Cells, column: int) -> bool:

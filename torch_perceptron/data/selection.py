@@ -14,11 +14,10 @@ from .labels import Labels
 from .schema import Kind, Schema
 
 FEW_FEATURES = 5
-MANY_CATEGORIES = 100
 # What a column that would be left out becomes if the user asks for it. Others become categories.
 KINDS: dict[str, Kind] = {
     **dict.fromkeys(("number", roles.IDENTIFIER, roles.EMPTY, roles.DATE_NUMBER), "number"),
-    **dict.fromkeys(("text", roles.UNIQUE, roles.FILES), "text"),
+    **dict.fromkeys(("text", roles.UNIQUE, roles.FILES, roles.SERIAL), "text"),
 }
 
 
@@ -53,17 +52,20 @@ class Selection:
         known = labels.codes if labels else leaks.codes_of(cells, cast(int, label))
         self._leave_out_the_label([c for c in self.chosen if c not in told], known)
         if len(self.chosen) <= FEW_FEATURES:
-            self._add_short_texts()
+            self._add_short_texts(len(np.unique(codes)))
         if len(self.chosen) == 1 and role[only := self.chosen[0]] == "category" and not told:
-            many = len(cells.distinct(only)[1]) > MANY_CATEGORIES  # a new one would get no answer
-            role[only] = "text" if many else "category"
+            role[only] = "text" if roles.has_rare_words(cells, only) else "category"
 
-    def _add_short_texts(self) -> None:
+    def _add_short_texts(self, classes: int) -> None:
         """With little else to learn from, titles count. With nothing else, any such column does."""
-        unique = (column for column in self.free if self.role[column] == roles.UNIQUE)
-        short = [c for c in unique if not FILE_COLUMN.fullmatch(self.cells.header.name(c))]
-        titles = [column for column in short if roles.is_title(self.cells, column)]
-        self.chosen = sorted(self.chosen + titles) or short[:1]
+        cells, role = self.cells, self.role
+        short = [c for c in self.free if role[c] == roles.UNIQUE]
+        short += [c for c in self.free if role[c] == roles.DATE and roles.is_dated_text(cells, c)]
+        short = [c for c in short if not FILE_COLUMN.fullmatch(cells.header.name(c))]
+        titles = [column for column in short if roles.is_title(cells, column, classes)]
+        added = titles or ([] if self.chosen else short[:1])
+        self.role |= dict.fromkeys(added, "text")
+        self.chosen = sorted(self.chosen + added)
 
     def _refine(self, columns: list[int], labels: np.ndarray) -> None:
         cells, role = self.cells, self.role
@@ -77,6 +79,8 @@ class Selection:
             elif role[column] == roles.IDENTIFIER and roles.is_sort_key(cells, column, labels):
                 role[column] = "number"
                 self.sorted_by += [column] if roles.are_in_blocks(labels) else []
+            elif role[column] == roles.UNIQUE and roles.is_serial(cells, column):
+                role[column] = roles.SERIAL
             elif role[column] == roles.UNREPEATED:
                 leaked = leaks.numbers_sorted_rows(cells, column, labels)
                 role[column] = roles.IDENTIFIER if leaked else "number"

@@ -40,7 +40,10 @@ class Front:
         if earlier is None:
             self.scale, self.favours_text = _scale_for(dataset, options), options.data.standardize
             self.codes = _codes_for(dataset)
-            self.spelled = {"yes": list(range(texts)), "no": [], None: None}[characters]
+            by_default = (
+                list[int]() if options.learning.association else None
+            )  # it takes few features
+            self.spelled = {"yes": list(range(texts)), "no": [], None: by_default}[characters]
         else:
             self.codes = next((t for t in earlier if isinstance(t, GapCodes)), None)
             self.scale = next((t for t in earlier if isinstance(t, Standardize)), None)

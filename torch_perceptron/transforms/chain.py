@@ -50,6 +50,9 @@ class Transform(nn.Module):
         transform._buffers.update(tensors)
         return transform
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state | {"_buffers": self.added | state["_buffers"]})
+
     def _load_from_state_dict(self, state: Any, prefix: str, *rest: Any) -> None:
         earlier = {prefix + name: value for name, value in self.added.items()}
         super()._load_from_state_dict(earlier | state, prefix, *rest)

@@ -218,7 +218,7 @@ def _evenly_spaced(texts: Any) -> Any:
     import pyarrow.compute as pc
 
     space = pa.scalar(" ", pa.large_string())
-    padded = pc.binary_join_element_wise(space, texts, space, space)
+    padded = pc.binary_join_element_wise(space, pc.utf8_normalize(texts, "NFKC"), space, space)
     return pc.replace_substring_regex(padded, r"\s+", " ")
 
 
