@@ -16,6 +16,7 @@ from ..kernels.jit import compiled, parallel_map
 from ..training.loader import Loader
 from ..utils import limits
 from ..utils.errors import InputError
+from . import characters
 from .chain import Names, Transform
 from .words import Counts, count_terms
 
@@ -23,11 +24,6 @@ SHARD_BYTES = 2**24
 LONGEST_STORED = 60  # bytes of a term, which are only for show
 LOGS = 1 + np.log(np.arange(256).clip(1))  # looked up, since a logarithm would double the time
 SALT = 2**21  # is added to a word's first character, so it lies past all of them
-CHARACTERS = 5  # in a run, at most
-# The share of the words that occur in one text alone. So many of a new text's words are unknown.
-MANY_UNKNOWN, MOSTLY_UNKNOWN = 0.1, 0.5
-MOST_SPELLED, SHORT_TEXT = 2**22, 200  # bytes; past either, the words must be mostly unknown
-GLANCED = 2**18  # bytes
 
 
 @dataclass
@@ -71,7 +67,7 @@ class Tfidf(Transform):
             table = transform(table)
         spelled = self._given
         if spelled is None:
-            spelled = [at for at, texts in enumerate(table.texts) if _needs_spelling(texts)]
+            spelled = [at for at, texts in enumerate(table.texts) if characters.are_needed(texts)]
         size = sum(len(text_bytes(table.texts[at])[0]) for at in spelled)
         advice = "--characters no learns from whole words alone."
         limits.check(size, limits.SPELLED_BYTES, "bytes to learn by their characters", advice)
@@ -118,9 +114,11 @@ class Tfidf(Transform):
 
     def _count(self, table: Table) -> list[Shard]:
         pieces, plain = [], len(table.texts)
-        spelled = {plain + at: _evenly_spaced(table.texts[at]) for at in self.spelled.tolist()}
+        spelled = {
+            plain + at: characters.evenly_spaced(table.texts[at]) for at in self.spelled.tolist()
+        }
         for column, texts in [*enumerate(table.texts), *spelled.items()]:
-            data, offsets = _checked_bytes(texts)
+            data, offsets = text_bytes(texts)
             threads = torch.get_num_threads() if len(data) > 2**18 else 1
             count = threads * max(len(data) // SHARD_BYTES, 1)
             cuts = np.searchsorted(offsets, np.arange(1, count) * (len(data) / count)).tolist()
@@ -130,7 +128,7 @@ class Tfidf(Transform):
 
         def counted(piece: tuple[int, np.ndarray, np.ndarray]) -> Shard:
             column, data, offsets = piece
-            longest = CHARACTERS if column in spelled else int(self.ngrams)
+            longest = characters.LONGEST_RUN if column in spelled else int(self.ngrams)
             salt = column * int(self.salt)
             return Shard(column, data, count_terms(data, offsets, longest, salt, column in spelled))
 
@@ -186,46 +184,14 @@ class _Terms(Sequence[str]):
         layer = self.layer
         start, stop = int(layer.term_ends[index - 1]) if index else 0, int(layer.term_ends[index])
         written = layer.terms[start:stop].numpy().tobytes().decode(errors="ignore")
-        term, column = " ".join(written.lower().split()), int(layer.term_columns[index])
-        by_character, column = divmod(column, len(self.columns))
-        if by_character:  # the dots stand for the rest of the word
-            term = f"…{written.lower()}…".removeprefix("… ").removesuffix(" …") if term else "… …"
+        is_run, column = divmod(int(layer.term_columns[index]), len(self.columns))
+        term = (characters.shown(written) if is_run else " ".join(written.split())).lower()
         return f"{self.columns[column]}: {term}" if len(self.columns) > 1 else term
 
 
 def _map(function: Callable[[Any], Any], items: Sequence[Any], table: Table) -> list[Any]:
     """A few rows are done before a thread would wake."""
     return parallel_map(function, items) if table.nbytes > 2**14 else list(map(function, items))
-
-
-def _needs_spelling(texts: Any) -> bool:
-    """Will words fail, as for names, codes and sequences? More texts can only make that less so."""
-    size = len(text_bytes(texts)[0])
-    is_cheap = size <= min(MOST_SPELLED, SHORT_TEXT * len(texts))
-    for most in (GLANCED, MOST_SPELLED):
-        some = texts.take(np.arange(0, len(texts), 1 + size // most)).unique()
-        found = count_terms(*_checked_bytes(some), 1)
-        texts_with = np.bincount(found.columns)[found.terms["key"] % 2 == 0]
-        least = MANY_UNKNOWN if is_cheap else MOSTLY_UNKNOWN
-        if np.count_nonzero(texts_with == 1) <= least * texts_with.sum():
-            return False
-    return True
-
-
-def _evenly_spaced(texts: Any) -> Any:
-    """One space between words and at each end, so that a run can mark where a word ends."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    space = pa.scalar(" ", pa.large_string())
-    padded = pc.binary_join_element_wise(space, pc.utf8_normalize(texts, "NFKC"), space, space)
-    return pc.replace_substring_regex(padded, r"\s+", " ")
-
-
-def _checked_bytes(texts: Any) -> tuple[np.ndarray, np.ndarray]:
-    data, offsets = text_bytes(texts)
-    limits.check(int(np.diff(offsets).max()), limits.DOCUMENT_BYTES, "bytes in one text")
-    return data, offsets
 
 
 def _unique(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

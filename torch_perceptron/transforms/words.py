@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..kernels.jit import compiled, inlined
+from ..utils import limits
 
 GAP, LETTER, MARK, LONE = range(4)
 UNSPACED = (
@@ -42,6 +43,7 @@ def count_terms(
     data: np.ndarray, offsets: np.ndarray, ngrams: int, salt: int = 0, by_character: bool = False
 ) -> Counts:
     """`data` is UTF-8, in which text i runs from offsets[i] to offsets[i + 1]."""
+    limits.check(int(np.diff(offsets).max()), limits.DOCUMENT_BYTES, "bytes in one text")
     most = (len(data) // (1 if by_character else 2) + len(offsets)) * max(2, ngrams)
     found = Counts(  # what is not used is never touched
         np.empty(most, TERM),
