@@ -495,11 +495,9 @@ def test_flat_colour_rows_in_torch_order_are_refused(sample, random):
                 method(rows)
     torch.testing.assert_close(torch.vmap(model)(flat)[:, 0], model(x))
     checks = np.indices((28, 28)).sum(0) % 2
-    bands = random.integers(250, size=(28, 1, 1)) + random.integers(
-        5, size=(28, 28, 1)
-    )  # a grey spectrogram
+    spectrogram = random.integers(250, size=(28, 1, 1)) + random.integers(5, size=(28, 28, 1))
     for odd in (
-        bands,
+        spectrogram,
         checks[..., None] * 255,
         np.zeros(1),
         random.integers(256, size=(28, 28, 3)),

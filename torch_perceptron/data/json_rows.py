@@ -73,8 +73,8 @@ def _is_one_input(whole: Row, schema: Schema) -> bool:
         return False
     if not all(_is_one_word(cell) for part in lists.values() for cell in part):
         return False
-    shortest, longest = (end(map(len, lists.values())) for end in (min, max))
-    may_be_columns = len(lists) == len(whole) and 1 < shortest == longest
+    lengths = [len(part) for part in lists.values()]
+    may_be_columns = len(lists) == len(whole) and 1 < min(lengths) == max(lengths)
     if may_be_columns and not any(key.endswith("s") for key in lists):  # unlike tags or tokens
         raise ValueError("it may be one row or several; give a list with an object for each row")
     return True

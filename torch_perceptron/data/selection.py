@@ -52,16 +52,19 @@ class Selection:
         known = labels.codes if labels else leaks.codes_of(cells, cast(int, label))
         self._leave_out_the_label([c for c in self.chosen if c not in told], known)
         if len(self.chosen) <= FEW_FEATURES:
-            self._add_short_texts(len(np.unique(codes)))
+            self._add_short_texts(codes)
         if len(self.chosen) == 1 and role[only := self.chosen[0]] == "category" and not told:
             role[only] = "text" if roles.has_rare_words(cells, only) else "category"
 
-    def _add_short_texts(self, classes: int) -> None:
+    def _add_short_texts(self, labels: np.ndarray) -> None:
         """With little else to learn from, titles count. With nothing else, any such column does."""
         cells, role = self.cells, self.role
         short = [c for c in self.free if role[c] == roles.UNIQUE]
         short += [c for c in self.free if role[c] == roles.DATE and roles.is_dated_text(cells, c)]
         short = [c for c in short if not FILE_COLUMN.fullmatch(cells.header.name(c))]
+        if not short:
+            return
+        classes = len(np.unique(labels))
         titles = [column for column in short if roles.is_title(cells, column, classes)]
         added = titles or ([] if self.chosen else short[:1])
         self.role |= dict.fromkeys(added, "text")

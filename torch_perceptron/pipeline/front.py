@@ -29,21 +29,16 @@ from ..utils.text import listing
 class Front:
     """A resumed run keeps the codes and scales of its `earlier` transforms, for its weights."""
 
-    salt = SALT
-
     def __init__(self, dataset: Dataset, options: Options, earlier: Chain | None) -> None:
         self.schema, self.options = dataset.schema, options
         texts, characters = len(self.schema.names_of("text")), options.data.characters
         if not texts and (options.data.ngrams > 1 or characters == "yes"):
             name = "characters" if characters == "yes" else "ngrams"
             raise SettingError(name, f"applies only to text, and {dataset.name} has none")
+        self.spelled, self.salt = _spelled_for(texts, options), SALT
         if earlier is None:
             self.scale, self.favours_text = _scale_for(dataset, options), options.data.standardize
             self.codes = _codes_for(dataset)
-            by_default = (
-                list[int]() if options.learning.association else None
-            )  # it takes few features
-            self.spelled = {"yes": list(range(texts)), "no": [], None: by_default}[characters]
         else:
             self.codes = next((t for t in earlier if isinstance(t, GapCodes)), None)
             self.scale = next((t for t in earlier if isinstance(t, Standardize)), None)
@@ -80,6 +75,15 @@ class Front:
         if settings.association:
             chain.append(Radial(len(numbers)))
         return chain
+
+
+def _spelled_for(texts: int, options: Options) -> list[int] | None:
+    """The text columns that get runs of characters; None leaves it to the training rows."""
+    if options.data.characters == "yes":
+        return list(range(texts))
+    if options.data.characters == "no" or options.learning.association:  # it takes few features
+        return []
+    return None
 
 
 def _codes_for(dataset: Dataset) -> GapCodes | None:

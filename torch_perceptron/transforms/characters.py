@@ -18,8 +18,9 @@ def are_needed(texts: Any) -> bool:
     size = len(text_bytes(texts)[0])
     is_cheap = size <= min(SMALL_COLUMN, SHORT_TEXT * len(texts))
     least = MANY_UNKNOWN if is_cheap else MOSTLY_UNKNOWN
-    for most in (GLANCED, SMALL_COLUMN):  # more texts only lower the share
-        some = texts.take(np.arange(0, len(texts), 1 + size // most)).unique()
+    steps = {1 + size // GLANCED, 1 + size // SMALL_COLUMN}
+    for step in sorted(steps, reverse=True):  # more texts only lower the share
+        some = texts.take(np.arange(0, len(texts), step)).unique()
         found = count_terms(*text_bytes(some), 1)
         texts_with = np.bincount(found.columns)[found.terms["key"] % 2 == 0]
         if np.count_nonzero(texts_with == 1) <= least * texts_with.sum():

@@ -51,9 +51,8 @@ def count_terms(
         np.empty(most, np.int32),
         np.empty(most, np.float32),
     )
-    characters = (_all_lone if by_character else _characters)(
-        TABLE_END if data.max(initial=0) > 127 else 128
-    )
+    points = TABLE_END if data.max(initial=0) > 127 else 128
+    characters = _all_lone(points) if by_character else _characters(points)
     recent = np.empty(ngrams + 1, TERM)
     done, terms, size = 0, 0, 2 ** min(17, max(8, len(data).bit_length()))
     while done < len(offsets) - 1:
