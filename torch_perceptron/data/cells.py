@@ -13,6 +13,7 @@ from .header import Header
 from .labels import NO_VALUE, NULLS, Labels
 
 SAMPLED = 400  # cells, from all over a column: enough to see its kind
+FEW_VALUES = 30  # a numeric column with more holds no classes or categories
 NO_CATEGORY = NO_VALUE | {"."}
 MISSING = NO_CATEGORY | NULLS | {"none", "-", "--", "–", "—", "(null)", "[null]"}  # among numbers
 LETTERED_GAP = r"^\.[a-z]$"  # Stata's
@@ -85,6 +86,12 @@ class Cells:
             codes = encoded.indices.cast(pa.int32()).fill_null(len(encoded.dictionary)).to_numpy()
             self._distinct[column] = merged[codes], list(index)
         return self._distinct[column]
+
+    def counts(self, column: int) -> tuple[int, int]:
+        """How many different values it has, and how many cells that are not missing."""
+        codes, found = self.distinct(column)
+        filled = [cell.casefold() not in MISSING for cell in found]
+        return sum(filled), int(np.bincount(codes, minlength=len(found))[filled].sum())
 
     def text(self, column: int) -> pa.Array:
         return self.columns[column].cast(pa.large_string()).fill_null("").combine_chunks()

@@ -16,7 +16,7 @@ from ..utils.errors import InputError
 from .cells import BYTES, Cells
 from .dataset import Rows
 from .header import Header
-from .roles import SURE_IDENTIFIER
+from .identifiers import SURE_IDENTIFIER
 from .schema import Schema
 
 ROWS_AT_ONCE = 256

@@ -6,8 +6,8 @@ import numpy as np
 
 from .cells import MISSING, Cells
 from .header import LABEL_NAMES, LIKELY_LABEL_NAMES, name_key
+from .identifiers import MEASURE_NAME, are_in_blocks
 from .labels import NO_LABEL
-from .roles import MEASURE_NAME, are_in_blocks
 
 LABEL_AGAIN = "the label again"
 FEWEST_ROWS = 25  # outside the largest class; with fewer, a feature may agree by chance

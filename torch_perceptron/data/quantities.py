@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from . import roles
-from .cells import MISSING, Cells
+from .cells import FEW_VALUES, MISSING, Cells
 from .header import Header
 
 MONEY = "[A-Z]{0,2}[$£¥￥₠-₿]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD"
@@ -62,7 +62,7 @@ def as_feature(cells: Cells, column: int, role: str) -> str | None:
 
     A few values that repeat, such as 36 months and 60 months, do better as categories.
     """
-    many = role == "category" and len(cells.distinct(column)[1]) > roles.FEW_VALUES
+    many = role == "category" and len(cells.distinct(column)[1]) > FEW_VALUES
     wanted = role in (roles.UNITS, roles.UNIQUE) or (many and column not in cells.nominal)
     if not (wanted and (form := find_form(cells, column))):
         return None

@@ -10,13 +10,15 @@ from ..utils.text import listing
 from . import leaks, quantities, roles
 from .cells import Cells
 from .header import FILE_COLUMN
+from .identifiers import IDENTIFIER, UNREPEATED, are_in_blocks, is_sort_key
+from .label_column import guess_label
 from .labels import Labels
 from .schema import Kind, Schema
 
 FEW_FEATURES = 5
 # What a column that would be left out becomes if the user asks for it. Others become categories.
 KINDS: dict[str, Kind] = {
-    **dict.fromkeys(("number", roles.IDENTIFIER, roles.EMPTY, roles.DATE_NUMBER), "number"),
+    **dict.fromkeys(("number", IDENTIFIER, roles.EMPTY, roles.DATE_NUMBER), "number"),
     **dict.fromkeys(("text", roles.UNIQUE, roles.FILES, roles.SERIAL), "text"),
 }
 
@@ -33,7 +35,7 @@ class Selection:
         label = None if options.label is None else header.find(options.label)
         if label is None and labels is None:
             taken = {*asked, *excluded, *told, *cells.inner}
-            label = roles.guess_label(cells, {c: r for c, r in role.items() if c not in taken})
+            label = guess_label(cells, {c: r for c, r in role.items() if c not in taken})
             self.notes.append(
                 f"Took {header.name(label)!r} for the label. --label chooses another."
             )
@@ -79,14 +81,14 @@ class Selection:
                 role[column] = "number"
             elif role[column] == roles.UNITS and roles.has_codes(cells, column):
                 role[column] = "category"
-            elif role[column] == roles.IDENTIFIER and roles.is_sort_key(cells, column, labels):
+            elif role[column] == IDENTIFIER and is_sort_key(cells, column, labels):
                 role[column] = "number"
-                self.sorted_by += [column] if roles.are_in_blocks(labels) else []
+                self.sorted_by += [column] if are_in_blocks(labels) else []
             elif role[column] == roles.UNIQUE and roles.is_serial(cells, column):
                 role[column] = roles.SERIAL
-            elif role[column] == roles.UNREPEATED:
+            elif role[column] == UNREPEATED:
                 leaked = leaks.numbers_sorted_rows(cells, column, labels)
-                role[column] = roles.IDENTIFIER if leaked else "number"
+                role[column] = IDENTIFIER if leaked else "number"
         timed = (column for column in columns if column in cells.durations)
         self.forms |= {c: f"{quantities.DURATION} {cells.durations[c]}" for c in timed}
 

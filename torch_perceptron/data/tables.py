@@ -17,6 +17,8 @@ from .arrays import describe
 from .cells import BYTES, NO_CATEGORY, Cells
 from .dataset import Request, Rows
 from .header import FILE_COLUMN, LABEL_NAMES, name_key
+from .identifiers import is_counter
+from .label_column import beside_pixels, could_be_labels
 from .labels import Labels
 from .schema import Schema
 from .selection import Selection
@@ -167,7 +169,7 @@ def _by_position(cells: Cells, schema: Schema, target: int | None) -> tuple[list
     words = {column for column in present if cells.has_words(column)}
     if schema.forms:
         words = {column for column in words if not quantities.find_form(cells, column)}
-    counters = {column for column in present[:2] if roles.is_counter(cells, column)}
+    counters = {column for column in present[:2] if is_counter(cells, column)}
     empty = {column for column in present[-1:] if not cells.sample(column)}
     numbers = set(schema.names_of("number"))
     readings: dict[tuple[int, ...], int | None] = {}
@@ -182,7 +184,7 @@ def _by_position(cells: Cells, schema: Schema, target: int | None) -> tuple[list
             at.get(name) for name in (label, *features)
         )
         if not fits or not all(
-            roles.could_be_labels(cells, at[name])
+            could_be_labels(cells, at[name])
             or (name != label and roles.role_of(cells, at[name]) != "number")
             for name in {label, *schema.skipped} & set(at)
         ):
@@ -191,7 +193,7 @@ def _by_position(cells: Cells, schema: Schema, target: int | None) -> tuple[list
             return [at[name] for name in features], at.get(label, target)
         readings.setdefault(tuple(at[name] for name in features), at.get(label, target))
     if len(readings) > 1 and schema.image_shape and None not in readings.values():
-        end = roles.beside_pixels(cells, [c for c in readings.values() if c is not None])
+        end = beside_pixels(cells, [c for c in readings.values() if c is not None])
         readings = {chosen: column for chosen, column in readings.items() if column == end}
     if len(readings) != 1:
         raise InputError(
