@@ -210,7 +210,9 @@ def test_a_column_may_hold_its_own_name(tmp_path, header, rows, label):
 
 
 def test_a_lone_word_above_sentences_may_be_their_name(tmp_path):
-    rows = [f"message number {n} says hello,{'spam' if n % 2 else 'ham'}" for n in range(18)]
+    rows = [
+        f"message number {n * 37 % 101} says hello,{'spam' if n % 2 else 'ham'}" for n in range(18)
+    ]
     with pytest.raises(InputError, match="--header"):
         train(path := written(tmp_path, "\n".join(["text,spam", *rows])))
     model = train(path, label="spam").model
@@ -220,7 +222,10 @@ def test_a_lone_word_above_sentences_may_be_their_name(tmp_path):
     for name in ("opinion", "Customer feedback", "Inbox\nMessage"):
         with pytest.raises(InputError, match="--header"):
             model.predict(written(tmp_path, f"{name}\none two three\nfour five six\n"))
-    rows = [f"{('question', 'answer')[n % 2]},what is number {n} doing here" for n in range(30)]
+    rows = [
+        f"{('question', 'answer')[n % 2]},what is number {n * 37 % 101} doing here"
+        for n in range(30)
+    ]
     path = written(tmp_path, "\n".join(rows))
     assert len(train(path, label=1).model.predict(path)) == 30
     assert len(model.predict(pd.DataFrame({"review": ["a b", "c"]}))) == 2

@@ -412,7 +412,11 @@ def test_a_stored_model_keeps_a_class_that_looks_like_a_gap(tmp_path, command, c
 
 
 @pytest.mark.parametrize(
-    "form", ["{} sq ft,{}", "{} g,dark {}", "{} fl oz\t{}", "{} g;12 fl oz;{}"]
+    "form",
+    [
+        *("{} sq ft,{}", "{} g,dark {}", "{} fl oz\t{}", "{} g;12 fl oz;{}"),
+        *("{};12 951 634;{}", "{} 000 kg;Paris;{}", "{},10 20 30 40,{}", "{}\t1 2 3 4\t{}"),
+    ],
 )
 def test_more_spaces_than_separators(tmp_path, form):
     (tmp_path / "a.txt").write_text("\n".join(map(form.format, LEVEL, CLEAN.label)))
@@ -446,8 +450,12 @@ def test_columns_of_lists_or_of_unspaced_texts_are_many_rows(tmp_path, frame, or
     np.testing.assert_array_equal(model.predict(tmp_path / "all.json"), model.predict(frame))
 
 
-def test_a_lone_list_of_words_may_be_one_row_or_many(tmp_path):
-    model = train(pd.DataFrame({"name": CLEAN.site, "label": CLEAN.label}), text=("name",)).model
-    (tmp_path / "a.json").write_text(json.dumps({"name": ["north", "south"]}))
+@pytest.mark.parametrize("key", ["name", "address", "tags"])
+def test_a_lone_list_of_words_is_one_row_if_training_had_lists(tmp_path, key):
+    (tmp_path / "a.json").write_text(json.dumps({key: ["north", "south"]}))
+    frame = pd.DataFrame({key: CLEAN.site, "label": CLEAN.label})
     with pytest.raises(InputError, match="one row or several"):
-        model.predict(tmp_path / "a.json")
+        train(frame, text=(key,)).model.predict(tmp_path / "a.json")
+    frame[key] = [[site, "x"] for site in CLEAN.site]
+    train(frame, text=(key,)).model.save(tmp_path)
+    assert len(load(tmp_path).predict(tmp_path / "a.json")) == 1

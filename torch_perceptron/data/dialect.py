@@ -20,6 +20,7 @@ HEAD_ROWS, HEAD_CELLS = 300, 50_000
 SEPARATORS = "\t;|, "  # of two that fit equally well, the earlier is the less likely to be chance
 QUOTED_NAMES = re.compile(r'("[^"\n]*" )+"[^"\n]*"\r?\n')
 PARTS_WORDS = re.compile(r"[^\W\d][,;|\t]|[,;|\t][^\W\d]")
+INSIDE_A_WORD = re.compile(r"(?<=[^\W\d])[,;|](?=[^\W\d])")
 UNSURE = "cannot tell if the first row is a header; say --header yes or no"
 TEXT_NAME = (
     "(text|sentence|phrase|review|comment|message|tweet|post|body|content|document|feedback"
@@ -85,8 +86,11 @@ def find_separator(text: str, request: Request) -> str:
 
 def _is_parted_otherwise(cells: list[str]) -> bool:
     """In 42 g,green the space only seems to set a number apart. In 42 0.3 Austin,TX it does."""
-    parts_numbers = any(all(map(NUMBER.fullmatch, pair)) for pair in itertools.pairwise(cells))
-    return any(map(PARTS_WORDS.search, cells)) and not parts_numbers
+    line = " ".join(cells)
+    has_neighbours = any(all(map(NUMBER.fullmatch, pair)) for pair in itertools.pairwise(cells))
+    if has_neighbours and max(map(line.count, ",;|")) + 1 < len(cells):
+        line = INSIDE_A_WORD.sub("", line)
+    return bool(PARTS_WORDS.search(line))
 
 
 def find_header(

@@ -69,8 +69,8 @@ def read_files(files: list[Path], request: Request, of_text: bool = False) -> Ro
     if of_text or (schema and schema.kinds == ("text",)):
         from .unpacking import read_text
 
-        x = Table.of_texts([read_text(file) for file in files])
         schema = schema or Schema(1, columns=("text",), kinds=("text",))
+        x = Table.of_texts(list(map(read_text, files)), schema.erased_from(schema.feature_names[0]))
     else:
         x, schema = images.read(files, request, files[0].parent)
     return Rows(x, None, schema, names=list(map(str, files)))

@@ -69,13 +69,17 @@ def _is_one_input(whole: Row, schema: Schema) -> bool:
         return True
     lists = {key: part for key, part in whole.items() if isinstance(part, list)}
     texts = schema.names_of("text")
+    if any(
+        all(isinstance(cell, str) for cell in lists[key])
+        for key in lists.keys() & set(schema.nested)
+    ):
+        return True
     if not (lists and texts) or lists.keys() & set(schema.feature_names) - set(texts):
         return False
     if not all(_is_one_word(cell) for part in lists.values() for cell in part):
         return False
     lengths = [len(part) for part in lists.values()]
-    may_be_columns = len(lists) == len(whole) and 1 < min(lengths) == max(lengths)
-    if may_be_columns and not any(key.endswith("s") for key in lists):  # unlike tags or tokens
+    if len(lists) == len(whole) and 1 < min(lengths) == max(lengths):
         raise ValueError("it may be one row or several; give a list with an object for each row")
     return True
 

@@ -215,7 +215,7 @@ def read_inputs(x: Any, request: Request) -> Rows:
 
         return frames.as_sparse(x, schema) or tables.as_rows(frames.read_frame(x), request)
     if of_text and _are_texts(x):
-        return Rows(Table.of_texts(x), None, schema)
+        return Rows(Table.of_texts(x, schema.erased_from(schema.feature_names[0])), None, schema)
     if schema.kinds or (schema.forms and _has_strings(x)):
         from . import frames, tables
 

@@ -1,23 +1,21 @@
 """What each of a training table's columns is."""
 
 import re
-from itertools import pairwise
 
 import numpy as np
 
+from . import stamps
 from .cells import BOUND, FEW_VALUES, MISSING, NUMBER, Cells
 from .header import FILE_NAME, name_key
-from .identifiers import DATE_NAME, NO_NAME, identifier_role
+from .identifiers import DATE_NAME, NO_NAME, are_in_blocks, identifier_role
 
 FEATURES = ("number", "category", "text")
 EMPTY, DATE, DATE_NUMBER = "empty", "date", "date as a number"
 UNIQUE, UNITS, STRAY = "near-unique text", "numbers with units", "a few stray cells"
 FILES, SERIAL = "file names", "serial codes"
 
-MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-DATE_CELL = re.compile(
-    r"(?i)\d+[-/.:]\w+[-/.:]\d[\W\d]*+([^\W\d]++[\W\d]*+){0,3}|"  # with more words, a log's line
-    rf"(\w+day, )?(\d\d? ?{MONTH},? ?|{MONTH} \d\d?, )\d{{4}}([ :,at@]+\d\d?:\d\d.{{0,15}})?"
+DATE_CELL = re.compile(  # with more words, it is a log's line
+    r"\d+[-/.:]\w+[-/.:]\d[\W\d]*+([^\W\d]++[\W\d]*+){0,3}"
 )
 TIME_OF_DAY = re.compile(r"\d\d?:\d\d.*")
 DATE_DIGITS = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])([0-2]\d|3[01])(\.0)?")
@@ -29,9 +27,8 @@ TITLE_NAME = re.compile(
 )
 CODE_NAME = re.compile(".*(subject|title|product|item)s?")  # or what it names is a title
 SPACED_OR_FOREIGN = re.compile(r".*[^!-~].*")
-CODE = re.compile(r"\S*\d\S*")
 MANY_CATEGORIES = 100
-FEW_STEMS = 7  # what cells have beside their digits, if it is no more than a weekday
+FEW_STEMS = 7  # different texts, once their digits are gone
 SENTENCE = 7  # words
 FEW_STRAYS = 5  # different words, in a column that is still one of numbers
 
@@ -56,7 +53,7 @@ def role_of(cells: Cells, column: int) -> str:
     if _mostly(FILE_NAME, some) and seldom_repeats(cells, column):
         return FILES  # cat.1.jpg would give the class away
     shifts = _mostly(TIME_OF_DAY, some) and len(set(some)) <= min(FEW_VALUES, len(some) / 3)
-    if _mostly(DATE_CELL, some) and not shifts:
+    if (_mostly(DATE_CELL, some) or stamps.are_dates(some)) and not shifts:
         return DATE
     words = [WORD.findall(cell[:200]) for cell in some[:100]]
     length = np.mean([len(found) for found in words])
@@ -75,18 +72,26 @@ def role_of(cells: Cells, column: int) -> str:
     return "category" if not unique else "text" if _are_lists(some) else UNIQUE
 
 
-def is_serial(cells: Cells, column: int) -> bool:
-    """Like C00077 or cat_001. In a table that is sorted by class, their digits give it away."""
-    some = cells.sample(column)
-    rises = [(len(a), a) <= (len(b), b) for a, b in pairwise(some)]
-    return len(rises) >= 10 and sum(rises) > 0.8 * len(rises) and _mostly(CODE, some)
+def is_serial(cells: Cells, column: int, patterns: list[str], classes: int) -> bool:
+    """Like C00077 or cat_001, whose few stems may be the classes' names."""
+    if patterns in ([], [stamps.DATE]):
+        return stamps.are_sorted_codes(cells.sample(column))
+    stems = np.unique(stamps.remains(cells, column, patterns), return_inverse=True)[1]
+    return bool(stems.max() < max(FEW_STEMS, classes) or are_in_blocks(stems))
+
+
+def words_beside_dates(cells: Cells, column: int) -> int:
+    """How many different texts stand there, as on a bank statement. Under a date's name, none."""
+    if DATE_NAME.fullmatch(cells.header.name(column)):
+        return 0
+    return _stems(stamps.remains(cells, column, [stamps.DATE]))
 
 
 def has_rare_words(cells: Cells, column: int) -> bool:
     """Are its many categories texts that repeat, as addresses are, and not codes or routes?"""
     found = cells.distinct(column)[1][:1000]
     words = {word for cell in found for word in re.findall(r"\w+", cell)}
-    return MANY_CATEGORIES < len(found) < 2 * len(words) and not is_serial(cells, column)
+    return MANY_CATEGORIES < len(found) < 2 * len(words)
 
 
 def _are_lists(cells: list[str]) -> bool:
@@ -104,12 +109,6 @@ def is_title(cells: Cells, column: int, classes: int) -> bool:
     if CODE_NAME.fullmatch(name):
         return 4 * _stems(some) > len(some) and _mostly(SPACED_OR_FOREIGN, some)
     return _stems(some) > min(len(some) / 4, max(FEW_STEMS, classes))
-
-
-def is_dated_text(cells: Cells, column: int) -> bool:
-    """Do words follow its dates, as on a bank statement?"""
-    some = [re.sub(r"^\S+", "", cell) for cell in cells.sample(column)]
-    return _stems(some) > FEW_STEMS and not DATE_NAME.fullmatch(cells.header.name(column))
 
 
 def _stems(cells: list[str]) -> int:

@@ -33,6 +33,8 @@ class Schema:
     columns: tuple[str, ...] | None = None  # for a table: the features' names
     kinds: tuple[Kind, ...] | None = None  # ... and their kinds, unless all are numbers
     forms: dict[str, str] | None = None  # by name, for numbers with a unit: "1,234.5 kg"
+    erased: dict[str, list[str]] | None = None  # by name, patterns for texts' dates and counters
+    nested: tuple[str, ...] = ()  # the texts that were lists of words, or a record's fields
     gaps: bool = False  # a number may be missing
     label: str | None = None  # the label's name
     header: tuple[str, ...] | None = None  # every column of the training file, in order
@@ -67,6 +69,9 @@ class Schema:
         if self.kinds is None:
             return self.feature_names if kind == "number" else ()
         return [n for n, k in zip(self.feature_names, self.kinds, strict=True) if k == kind]
+
+    def erased_from(self, name: str) -> Sequence[str]:
+        return (self.erased or {}).get(name, ())
 
     def conform(self, values: Any, source: object = "the input") -> Any:
         """One row or image of numbers, or many, as checked rows [rows, width]."""

@@ -7,7 +7,7 @@ import numpy as np
 from ..settings import DataOptions
 from ..utils.errors import InputError
 from ..utils.text import listing
-from . import leaks, quantities, roles
+from . import leaks, quantities, roles, stamps
 from .cells import Cells
 from .header import FILE_COLUMN
 from .identifiers import IDENTIFIER, UNREPEATED, are_in_blocks, is_sort_key
@@ -46,6 +46,7 @@ class Selection:
         self.sorted_by: list[int] = []  # columns that are in order, as the classes are
         self.free = [c for c in role if c != label and c not in self.excluded]
         codes = labels.codes if labels else cells.distinct(cast(int, label))[0]
+        self.erased: dict[int, list[str]] = {}  # the patterns of the stamps in each text
         self._refine([c for c in self.free if c not in told], codes)
         if asked:
             self.chosen = [c for c in dict.fromkeys([*asked, *told]) if c in self.free]
@@ -55,22 +56,34 @@ class Selection:
         self._leave_out_the_label([c for c in self.chosen if c not in told], known)
         if len(self.chosen) <= FEW_FEATURES:
             self._add_short_texts(codes)
-        if len(self.chosen) == 1 and role[only := self.chosen[0]] == "category" and not told:
-            role[only] = "text" if roles.has_rare_words(cells, only) else "category"
+        is_alone = len(self.chosen) == 1 and role[only := self.chosen[0]] == "category" and not told
+        if is_alone and roles.has_rare_words(cells, only) and not self._is_serial(only, codes):
+            role[only] = "text"
 
     def _add_short_texts(self, labels: np.ndarray) -> None:
         """With little else to learn from, titles count. With nothing else, any such column does."""
         cells, role = self.cells, self.role
         short = [c for c in self.free if role[c] == roles.UNIQUE]
-        short += [c for c in self.free if role[c] == roles.DATE and roles.is_dated_text(cells, c)]
+        dated = {c: roles.words_beside_dates(cells, c) for c in self.free if role[c] == roles.DATE}
+        short += [c for c in dated if dated[c] > 2]  # two may be a zone's summer and winter
         short = [c for c in short if not FILE_COLUMN.fullmatch(cells.header.name(c))]
         if not short:
             return
-        classes = len(np.unique(labels))
-        titles = [column for column in short if roles.is_title(cells, column, classes)]
-        added = titles or ([] if self.chosen else short[:1])
-        self.role |= dict.fromkeys(added, "text")
+        classes, added = len(np.unique(labels)), list[int]()
+        titles = [
+            c
+            for c in short
+            if dated.get(c, 0) > roles.FEW_STEMS or roles.is_title(cells, c, classes)
+        ]
+        for column in dict.fromkeys(titles + short):
+            if column in titles or not (self.chosen or added):
+                role[column] = roles.SERIAL if self._is_serial(column, labels) else "text"
+                added += [column] if role[column] == "text" else []
         self.chosen = sorted(self.chosen + added)
+
+    def _is_serial(self, column: int, labels: np.ndarray) -> bool:
+        self.erased[column] = patterns = stamps.find(self.cells, column)
+        return roles.is_serial(self.cells, column, patterns, len(np.unique(labels)))
 
     def _refine(self, columns: list[int], labels: np.ndarray) -> None:
         cells, role = self.cells, self.role
@@ -84,8 +97,10 @@ class Selection:
             elif role[column] == IDENTIFIER and is_sort_key(cells, column, labels):
                 role[column] = "number"
                 self.sorted_by += [column] if are_in_blocks(labels) else []
-            elif role[column] == roles.UNIQUE and roles.is_serial(cells, column):
-                role[column] = roles.SERIAL
+            elif role[column] == "text":
+                self.erased[column] = patterns = stamps.find(cells, column)
+                if patterns and len(set(stamps.remains(cells, column, patterns))) == 1:
+                    role[column] = roles.SERIAL
             elif role[column] == UNREPEATED:
                 leaked = leaks.numbers_sorted_rows(cells, column, labels)
                 role[column] = IDENTIFIER if leaked else "number"
@@ -126,11 +141,14 @@ class Selection:
                 f"{self.cells.source}: cannot learn from {name(column)!r}: {role[column]}"
             )
         kinds = tuple(KINDS.get(role[c], "category") for c in self.chosen)
+        texts = [c for c in self.chosen if role[c] == "text"]
         return Schema(
             len(names),
             columns=names,
             kinds=None if set(kinds) == {"number"} else kinds,
             forms={name(c): self.forms[c] for c in self.chosen if c in self.forms} or None,
+            erased={name(c): self.erased[c] for c in texts if self.erased.get(c)} or None,
+            nested=tuple(name(c) for c in texts if c in self.cells.inner),
             gaps=True,
             label=None if self.label is None else name(self.label),
             header=tuple(map(name, role)),

@@ -1,5 +1,6 @@
 """Rows that are more than a matrix of numbers. The transforms turn them into one."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -36,21 +37,29 @@ class Table:
         )
 
     @classmethod
-    def of_texts(cls, texts: Any) -> "Table":
+    def of_texts(cls, texts: Any, erased: Iterable[str] = ()) -> "Table":
         """From a sequence of strings. None and NaN are empty texts."""
         import pyarrow as pa
 
         try:
             column = pa.array(texts, pa.large_string(), from_pandas=True)
         except UnicodeError:  # half of a character, as a cut-off tweet has
-            return cls.of_texts(
-                [t.encode(errors="replace") if isinstance(t, str) else t for t in texts]
-            )
+            whole = [t.encode(errors="replace") if isinstance(t, str) else t for t in texts]
+            return cls.of_texts(whole, erased)
         except pa.ArrowException as error:
             raise InputError(f"the texts must all be strings: {error}") from error
         column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
-        column = column.fill_null("") if column.null_count else column
+        column = erase(column.fill_null("") if column.null_count else column, erased)
         return cls(np.empty((len(column), 0)), np.empty((len(column), 0), np.int32), (), (column,))
+
+
+def erase(texts: Any, patterns: Iterable[str]) -> Any:
+    """Arrow's texts, with group 1 and a space in place of each match."""
+    for pattern in patterns:
+        import pyarrow.compute as pc
+
+        texts = pc.replace_substring_regex(texts, pattern, r"\1 ")
+    return texts
 
 
 def numbers_in(rows: Any) -> Any:

@@ -22,7 +22,7 @@ from .label_column import beside_pixels, could_be_labels
 from .labels import Labels
 from .schema import Schema
 from .selection import Selection
-from .table import Table
+from .table import Table, erase
 
 IMAGE_NAME = re.compile("(?i)image|img|photo|picture")
 FEWEST_PIXELS = 64  # so many features are the image itself
@@ -230,4 +230,8 @@ def _values(cells: Cells, columns: Sequence[int], schema: Schema) -> Any:
     for at, column in enumerate(of["category"]):
         codes[at], found = cells.distinct(column)
         spellings.append(["" if cell.casefold() in NO_CATEGORY else cell for cell in found])
-    return Table(numbers.T, codes.T, tuple(spellings), tuple(map(cells.text, of["text"])))
+    texts = (
+        erase(cells.text(column), schema.erased_from(name))
+        for column, name in zip(of["text"], schema.names_of("text"), strict=True)
+    )
+    return Table(numbers.T, codes.T, tuple(spellings), tuple(texts))

@@ -16,7 +16,7 @@ from . import storage, tensor_file
 from .classifier import Classifier
 
 FILE_NAME = "checkpoint.safetensors"
-FORMAT, VERSION = "torch_perceptron checkpoint", 10
+FORMAT, VERSION = "torch_perceptron checkpoint", 11
 # What may differ from the first run. Paths may, because the rows' checksum is compared.
 FREE = {"epochs", "loss_threshold", "dataset", "test"}
 NOT_INHERITED = {"logdir", "run_name", "trace", "resume", "device", "backend", "data_dir", "mirror"}

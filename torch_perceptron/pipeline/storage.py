@@ -21,7 +21,7 @@ from . import tensor_file
 from .classifier import Classifier
 
 FILE_NAME = "model.safetensors"
-FORMAT, VERSION = "torch_perceptron", 9
+FORMAT, VERSION = "torch_perceptron", 10
 
 
 def save(model: Classifier, path: Path) -> None:
