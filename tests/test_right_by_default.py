@@ -517,3 +517,31 @@ def test_a_fit_in_a_thread_that_outlives_the_main_one():
         threading.Thread(target=lambda: (threading.main_thread().join(), fit())).start()
     """
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["2", "2"]
+
+
+def test_a_named_column_of_tiny_values_is_no_dead_unit_and_no_total(random):
+    y = np.arange(400) % 2
+    frame = pd.DataFrame(random.normal(size=(400, 200))).add_prefix("band")
+    molar = (random.normal(5, 1, 400) + 5 * y) * 1e-12
+    assert accuracy_of(train(frame.assign(conc_M=molar, label=y))) > 0.9
+    assert accuracy_of(train(pd.DataFrame({"a": molar, "b": molar[::-1], "label": y}))) > 0.9
+
+
+def test_few_rows_on_a_drifting_baseline(random):
+    y = np.arange(2100) % 2
+    x = random.normal(size=(2100, 100)) + random.normal(0, 10, (2100, 1))
+    x += y[:, None] * random.normal(0, 0.4, 100)
+    assert PerceptronClassifier().fit(x[:100], y[:100]).score(x[100:], y[100:]) > 0.87
+
+
+def test_a_rare_class_among_many_features_is_found(random):
+    x = random.normal(size=(6000, 300))
+    score = x[:, :30].sum(1)
+    y = score > np.quantile(score, 0.96)
+    assert PerceptronClassifier().fit(x[:2000], y[:2000]).predict(x[2000:])[y[2000:]].mean() > 0.2
+
+
+def test_windows_of_a_few_sensors_are_no_images(random):
+    y = np.arange(900) % 2
+    windows = random.normal(size=(900, 32, 6)) * [40, 40, 40, 2, 2, 2] + 0.7 * y[:, None, None]
+    assert accuracy_of(train(((windows + 128).clip(0, 255).astype(np.uint8), y))) > 0.85

@@ -83,6 +83,8 @@ class DataOptions(Source):
     """Columns to take as categories, such as codes that are written as numbers."""
     text: Columns = ()
     """Columns to take as running text."""
+    group: str | None = None
+    """A column such as a patient's number, whose rows are held out together and not learnt from."""
     ngrams: int = 1
     """Learn from runs of up to this many words."""
     characters: Literal["yes", "no"] | None = None
@@ -269,7 +271,7 @@ def _typed(option: Field[Any], value: Any) -> Any:
         return Path(value)
     if value is not None and option.default == ():  # one name or number, or several
         return tuple(map(str, [value] if isinstance(value, str | Integral) else value))
-    if value is not None and option.name in ("dataset", "label", "device"):
+    if value is not None and option.name in ("dataset", "label", "group", "device"):
         return str(value)
     if isinstance(value, bool) and option.name == "header":
         return "yes" if value else "no"

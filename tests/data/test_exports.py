@@ -425,7 +425,7 @@ def test_more_spaces_than_separators(tmp_path, form):
     assert ("dark" in form) == ("dark" in classes[0])
 
 
-@pytest.mark.parametrize("site", ["Austin,TX", "A|T"])
+@pytest.mark.parametrize("site", ["Austin,TX", "A|T", "Austin,78701"])
 def test_a_mark_inside_one_of_many_cells_is_not_the_separator(tmp_path, site):
     rows = (f"{row.level} {row.noise} {site} {row.label}" for row in CLEAN.itertuples())
     (tmp_path / "a.txt").write_text("\n".join(rows))
@@ -459,3 +459,10 @@ def test_a_lone_list_of_words_is_one_row_if_training_had_lists(tmp_path, key):
     frame[key] = [[site, "x"] for site in CLEAN.site]
     train(frame, text=(key,)).model.save(tmp_path)
     assert len(load(tmp_path).predict(tmp_path / "a.json")) == 1
+
+
+def test_a_records_field_is_no_list(tmp_path):
+    rows = [{"review": {"text": f"it lies to the {site} of here"}} for site in CLEAN.site]
+    model = train((pd.DataFrame(rows), CLEAN.label)).model
+    (tmp_path / "a.json").write_text(json.dumps({"review.text": ["to the north", "far south"]}))
+    assert len(model.predict(tmp_path / "a.json")) == 2

@@ -91,3 +91,32 @@ def test_a_log_with_few_kinds_of_message():
     events = np.array(["login failed", "disk full", "backup done"])[SHOP % 3]
     frame = pd.DataFrame({"message": TIMES.strftime("%Y-%m-%d %H:%M:%S ") + events})
     assert accuracy_of(train(frame.assign(label=SHOP % 3))) == 1
+
+
+@pytest.mark.parametrize(
+    ("texts", "labels"),
+    [
+        ([f"BMW {n % 3 + 3} Series {2010 + n}" for n in SHOP], SHOP % 3),
+        ([f"Slot {n % 3 + 10}:00:00" for n in SHOP], SHOP % 3),
+        ([f"INC{at} {['Printer jam', 'No mail'][n % 2]}" for at, n in enumerate(SHOP)], SHOP % 2),
+        (
+            [f"a patient who is {at // 10} years old" for at in range(ROWS)],
+            np.arange(ROWS) // 10 % 2,
+        ),
+        (
+            TIMES.strftime("%F %T the check on this host ")
+            + np.where(BLOCKS < 2, "passed", "failed"),
+            BLOCKS < 2,
+        ),
+    ],
+)
+def test_what_only_looks_like_a_stamp_is_kept(texts, labels):
+    assert accuracy_of(train(pd.DataFrame({"line": texts, "label": labels}))) > 0.95
+
+
+def test_a_text_with_no_counter_keeps_its_numbers():
+    texts = [
+        f"request {at} came back with status {200 + 100 * (n % 3)}" for at, n in enumerate(SHOP)
+    ]
+    model = train(pd.DataFrame({"line": texts, "label": SHOP % 3})).model
+    assert model.predict([f"came back with status {n}00" for n in (2, 3, 4)]).tolist() == [0, 1, 2]

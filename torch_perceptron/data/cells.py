@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..utils.errors import InputError
+from ..utils.text import short
 from .header import Header
 from .labels import NO_VALUE, NULLS, Labels
 
@@ -41,6 +42,7 @@ class Cells:
     semicolons: bool = False  # as saved where the comma is the decimal mark
     nominal: frozenset[int] = frozenset()  # columns that the file itself calls categories
     inner: frozenset[int] = frozenset()  # columns that came out of a record or a list of words
+    lists: frozenset[int] = frozenset()  # ... and those that were lists
     unread: dict[int, str] = field(default_factory=dict)  # what these hold; they count as empty
     blobs: dict[int, pa.ChunkedArray] = field(default_factory=dict)  # those that hold bytes
     durations: dict[int, str] = field(default_factory=dict)  # the unit of each, such as "ns"
@@ -145,7 +147,7 @@ class Cells:
     def bad_cell(self, column: int, row: int, fault: str | None = None) -> InputError:
         cell = self.cell(column, row)
         missing = "the cell is empty" if fault else "a number is missing"
-        problem = f"{cell[:40]!r} {fault or 'is not a number'}" if cell else missing
+        problem = f"{short(cell, 40)!r} {fault or 'is not a number'}" if cell else missing
         if not fault and re.fullmatch(r"[-+\d]+[.,][\d.,]+", cell):
             problem = f"{cell!r} is ambiguous; use one decimal mark and no thousands separator"
         return InputError(

@@ -37,6 +37,7 @@ class Rows:
     notes: list[str] = field(default_factory=list)  # what the user should know about the reading
     names: list[str] | None = None  # for a folder, the file that each row came from
     kept: dict[str, Any] = field(default_factory=dict)  # Arrow strings, by column name
+    groups: np.ndarray | None = None  # [rows]; those that are held out together share one
 
     def __len__(self) -> int:
         return self.x.shape[0]
@@ -45,7 +46,7 @@ class Rows:
         """The rows that belong to one of the classes."""
         assert self.labels is not None
         labels = self.labels.among(classes)
-        everything = Loader(self.x, labels)
+        everything = Loader(self.x, labels, groups=self.groups)
         return everything if labels.min() >= 0 else everything.subset(np.flatnonzero(labels >= 0))
 
 

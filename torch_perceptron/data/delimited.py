@@ -109,7 +109,13 @@ def _column_types(
     """For each column, the types to try, narrowest first. It saves memory and changes no result."""
     options, schema = request.options, request.schema
     verbatim = {0, 1, header.count - 1} if header.count > 3 else set(range(header.count))
-    names = [options.label, schema and schema.label, *LABEL_NAMES, *LIKELY_LABEL_NAMES]
+    names = [
+        options.label,
+        options.group,
+        schema and schema.label,
+        *LABEL_NAMES,
+        *LIKELY_LABEL_NAMES,
+    ]
     names += (schema and schema.forms) or ()
     for name in filter(None, [*names, *options.categorical, *options.text, *request.keep]):
         with suppress(InputError):

@@ -20,7 +20,6 @@ HEAD_ROWS, HEAD_CELLS = 300, 50_000
 SEPARATORS = "\t;|, "  # of two that fit equally well, the earlier is the less likely to be chance
 QUOTED_NAMES = re.compile(r'("[^"\n]*" )+"[^"\n]*"\r?\n')
 PARTS_WORDS = re.compile(r"[^\W\d][,;|\t]|[,;|\t][^\W\d]")
-INSIDE_A_WORD = re.compile(r"(?<=[^\W\d])[,;|](?=[^\W\d])")
 UNSURE = "cannot tell if the first row is a header; say --header yes or no"
 TEXT_NAME = (
     "(text|sentence|phrase|review|comment|message|tweet|post|body|content|document|feedback"
@@ -88,9 +87,10 @@ def _is_parted_otherwise(cells: list[str]) -> bool:
     """In 42 g,green the space only seems to set a number apart. In 42 0.3 Austin,TX it does."""
     line = " ".join(cells)
     has_neighbours = any(all(map(NUMBER.fullmatch, pair)) for pair in itertools.pairwise(cells))
-    if has_neighbours and max(map(line.count, ",;|")) + 1 < len(cells):
-        line = INSIDE_A_WORD.sub("", line)
-    return bool(PARTS_WORDS.search(line))
+    is_lone_mark = "\t" not in line and max(map(line.count, ",;|")) < 2
+    return any(
+        map(PARTS_WORDS.search, [cells[0], cells[-1]] if has_neighbours and is_lone_mark else cells)
+    )
 
 
 def find_header(
@@ -188,7 +188,13 @@ def _is_header(first: list[str], body: Head, source: str, request: Request) -> b
         words_found = [key for key in expected & keys if not key.isdecimal()]
         if expected <= keys or 2 * len(words_found) >= len(expected):
             return True
-    named = [options.label or "", *options.features, *options.exclude, *options.categorical]
+    named = [
+        options.label or "",
+        options.group or "",
+        *options.features,
+        *options.exclude,
+        *options.categorical,
+    ]
     if any(name_key(n) in keys for n in (*named, *options.text, *request.keep) if _is_word(n)):
         return True
     pairs = list(zip(first, columns, strict=True))

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -31,8 +32,10 @@ def read_frame(frame: Any) -> Cells:
     frame = computed(frame)
     is_arrow = isinstance(frame, pa.Table)
     names = [str(name) for name in (frame.column_names if is_arrow else frame.columns)]
-    if len(frame) == 0 or len(set(names)) < len(names):
-        raise InputError("the data frame has no rows, or two columns of one name")
+    if len(frame) == 0:
+        raise InputError("the data frame has no rows")
+    for name in (name for name, count in Counter(names).items() if count > 1):
+        raise InputError(f"the data frame has more than one column named {name!r}")
     columns = frame.columns if is_arrow else (_as_arrow(frame[name]) for name in frame.columns)
     return typed_cells("the data frame", names, list(columns))
 
@@ -124,12 +127,14 @@ def _as_text(value: Any) -> str | None:
 
 def typed_cells(source: str, names: list[str], columns: list[pa.ChunkedArray]) -> Cells:
     plain: list[tuple[str, pa.ChunkedArray]] = []
-    nominal, inner, unread, blobs, durations = set(), set[int](), {}, {}, {}
+    nominal, inner, lists, unread, blobs, durations = set(), set[int](), set(), {}, {}, {}
     for whole_name, whole in zip(names, columns, strict=True):
         for name, column in _fields(whole_name, whole):
             at, kind = len(plain), column.type
             if pa.types.is_dictionary(kind):
                 nominal.add(at)
+            if pa.types.is_nested(kind):
+                lists.add(at)
             if pa.types.is_duration(kind):
                 durations[at] = kind.unit
             try:
@@ -148,6 +153,7 @@ def typed_cells(source: str, names: list[str], columns: list[pa.ChunkedArray]) -
         [column for _, column in plain],
         nominal=frozenset(nominal),
         inner=frozenset(inner),
+        lists=frozenset(lists),
         unread=unread,
         blobs=blobs,
         durations=durations,

@@ -29,6 +29,7 @@ ENDS_BY_CHANCE = re.compile(r".*[a-z](id|no)|.*[A-Z](ID|NO)")  # as in paid and 
 DATE_NAME = re.compile(
     r"(?i:(.*(?<![ ._-]to)[ ._-])?(date|time|(date|time)(time|stamp)|at))|.*[a-z](Date|Time|At)"
 )
+CLOCK_NAME = re.compile(r"(?i)t(\W.*|_m?s)?|.*(time|elapsed|seconds).*")
 WHOLE, SCIENTIFIC = r"-?\d+([.,]0*)?", r"\d([.,]\d+)?[eE]\+?\d+"
 NEIGHBOURS = 24  # pairs 1 apart; by chance 12 would be equal, and none only 6 times in a million
 HAND_TYPED = 40  # rows
@@ -46,9 +47,8 @@ def identifier_role(cells: Cells, column: int) -> str | None:
     if (values := whole_numbers(cells, column)) is None:
         is_index = column == 0 and NO_NAME.fullmatch(name) and _names_copies(cells)
         return IDENTIFIER if is_index else None
-    steps, distinct = np.diff(values), len(pc.unique(cells.columns[column]))
-    against, along = sorted((np.count_nonzero(steps < 0), np.count_nonzero(steps > 0)))
-    in_order = len(steps) >= 2 and against <= min(len(steps) / 20, along / 4)
+    distinct = len(pc.unique(cells.columns[column]))
+    in_order = are_in_order(values)
     if sure or _is_r_index(name, values) or (maybe and in_order and distinct > 2):
         return IDENTIFIER
     count, unique = len(values), distinct == len(values)
@@ -67,6 +67,15 @@ def is_counter(cells: Cells, column: int) -> bool:
     return values is not None and bool(
         _is_named_identifier(cells, column) or (len(values) >= 10 and (np.diff(values) == 1).all())
     )
+
+
+def is_clock(cells: Cells, column: int) -> bool:
+    """A recording's time, with fractions. It rises from row to row, in steps of about one size."""
+    if cells.rows <= HAND_TYPED or not CLOCK_NAME.fullmatch(cells.header.name(column)):
+        return False
+    steps = np.diff(cells.parsed(column).astype(np.float64))
+    usual = np.median(steps)
+    return bool(np.mean(np.abs(steps - usual) < usual / 2) > 0.9 and (steps >= 0).all())
 
 
 def is_sort_key(cells: Cells, column: int, labels: np.ndarray) -> bool:
@@ -90,6 +99,12 @@ def is_sort_key(cells: Cells, column: int, labels: np.ndarray) -> bool:
         return True
     counts_rows = np.ptp(values) < 5 * len(values) and len(np.unique(values)) == len(values)
     return not (counts_rows or like_timestamps or are_in_blocks(labels))
+
+
+def are_in_order(values: np.ndarray) -> bool:
+    steps = np.diff(values)
+    against, along = sorted((np.count_nonzero(steps < 0), np.count_nonzero(steps > 0)))
+    return bool(len(steps) >= 2 and against <= min(len(steps) / 20, along / 4))
 
 
 def are_in_blocks(labels: np.ndarray, times: int = 5) -> bool:

@@ -71,7 +71,7 @@ def _is_one_input(whole: Row, schema: Schema) -> bool:
     texts = schema.names_of("text")
     if any(
         all(isinstance(cell, str) for cell in lists[key])
-        for key in lists.keys() & set(schema.nested)
+        for key in lists.keys() & set(schema.lists)
     ):
         return True
     if not (lists and texts) or lists.keys() & set(schema.feature_names) - set(texts):

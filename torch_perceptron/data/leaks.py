@@ -6,10 +6,17 @@ import numpy as np
 
 from .cells import MISSING, Cells
 from .header import LABEL_NAMES, LIKELY_LABEL_NAMES, name_key
-from .identifiers import MEASURE_NAME, are_in_blocks
+from .identifiers import (
+    IDENTIFIER_IF_MANY,
+    MEASURE_NAME,
+    SURE_IDENTIFIER,
+    are_in_blocks,
+    are_in_order,
+)
 from .labels import NO_LABEL
 
-LABEL_AGAIN = "the label again"
+LABEL_AGAIN, GROUP = "the label again", "the rows' groups"
+FEWEST_SUBJECTS = 10
 FEWEST_ROWS = 25  # outside the largest class; with fewer, a feature may agree by chance
 MOST_COLUMNS = 300  # among more, a perfect marker may be the very thing that is looked for
 SAMPLED = 100  # rows, which rule most columns out
@@ -60,6 +67,36 @@ def numbers_sorted_rows(cells: Cells, column: int, labels: np.ndarray) -> bool:
     """Do the classes lie in blocks along it? A measure may be what they were cut from."""
     in_blocks = are_in_blocks(labels[np.argsort(cells.parsed(column))], SURE_CHANGES)
     return in_blocks and not MEASURE_NAME.match(cells.header.name(column))
+
+
+def follow_the_classes(cells: Cells, columns: list[int], labels: np.ndarray) -> list[int]:
+    """Numbers that are in order, with many values, in a table whose classes lie in blocks."""
+    if cells.rows < 2 * FEWEST_ROWS or len(columns) > MOST_COLUMNS or not are_in_blocks(labels):
+        return []
+    in_order = (c for c in columns if are_in_order(cells.parsed(c).astype(np.float64)))
+    return [c for c in in_order if cells.counts(c)[0] >= FEWEST_SUBJECTS]
+
+
+def names_subjects(cells: Cells, column: int, labels: np.ndarray) -> bool:
+    """Is it named as an identifier, with several rows to a value, and those of one class?"""
+    name = cells.header.names[column] if cells.header.names else ""
+    if not (name and (SURE_IDENTIFIER.fullmatch(name) or IDENTIFIER_IF_MANY.fullmatch(name))):
+        return False
+    codes = codes_of(cells, column)
+    known = (codes >= 0) & (labels >= 0)
+    pairs = np.unique(codes[known].astype(np.int64) << 32 | labels[known])
+    subjects, of_a_class = len(np.unique(pairs >> 32)), np.unique_counts(pairs % 2**32).counts
+    repeat = FEWEST_SUBJECTS <= subjects <= 0.9 * np.count_nonzero(known)
+    return bool(repeat and len(pairs) == subjects and np.median(of_a_class) >= 3)
+
+
+def groups(cells: Cells, name: str) -> np.ndarray | None:
+    """Each row's group, if the table has that column. A gap is a group of its own."""
+    names = list(map(cells.header.name, range(cells.header.count)))
+    if name not in names:
+        return None
+    codes = codes_of(cells, names.index(name))
+    return np.where(codes < 0, -1 - np.arange(len(codes)), codes)
 
 
 def codes_of(cells: Cells, column: int) -> np.ndarray:

@@ -27,7 +27,7 @@ from .torch_data import gathered, is_torch_data
 NAMES = (*mnist.SETS, mnist.SAMPLE, "iris", *toys.NAMES)
 HOLDOUT = 0.2
 FEWEST_TO_SPLIT = 20  # rows; a smaller table is a worked example, and all of it is learnt
-TABLES_ONLY = ("features", "exclude", "categorical", "text", "header", "delimiter")
+TABLES_ONLY = ("features", "exclude", "categorical", "text", "group", "header", "delimiter")
 
 
 def load_dataset(
@@ -60,6 +60,9 @@ def load_dataset(
         train.labels, f"the label {train.schema.label or 'array'} of {name}", named
     )
     wanted = options.digits or (("0", "1") if name in ("mnist", mnist.SAMPLE) else ())
+    unlabelled = _unlabelled(train.labels, "row", named)
+    if len(known) == 1 and unlabelled and not wanted:
+        raise InputError(f"learning needs two classes, not only {known[0]!r}. {unlabelled[0]}")
     classes = choose_classes(known, wanted, name, numbered=name in (*mnist.SETS, "iris"))
     scalable = not (is_thin(train.x) or name in toys.NAMES)
     dataset = Dataset(
@@ -70,11 +73,11 @@ def load_dataset(
         None,
         standardize=options.standardize and scalable,
         truth_table=name in toys.NAMES,
-        notes=notes + train.notes + _unlabelled(train.labels, "row", named),
+        notes=notes + train.notes + unlabelled,
         in_memory=data is not None,
     )
 
-    if options.group_copies and name not in NAMES:
+    if options.group_copies and name not in NAMES and train.groups is None:
         dataset.train.groups = copies.groups(
             dataset.train, options.copies_by_class, options.copies_of_few
         )
@@ -328,6 +331,10 @@ def _hold_out_test_rows(dataset: Dataset, share: float | None, seed: int) -> Non
         )
     elif share != 0:
         held = hold_out(whole.labels, share or HOLDOUT, seed, Stream.TEST, whole.groups)
-        if whole.groups is not None:
+        if whole.groups is not None and (column := dataset.schema.grouped_by):
+            if np.isin(whole.groups[held], whole.groups[~held]).any():
+                raise SettingError("group", f"finds too few groups in {column!r} to hold one out")
+            dataset.notes.append(f"The rows of each {column!r} stay together, in training or test.")
+        elif whole.groups is not None:
             dataset.notes.append("Rows repeat, so each stays with its copies, in training or test.")
         dataset.train, dataset.test = (whole.subset(np.flatnonzero(m)) for m in (~held, held))

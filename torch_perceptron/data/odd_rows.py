@@ -65,9 +65,8 @@ def check_last_row(cells: Cells) -> None:
         values = np.nan_to_num(cells.parsed(column).astype(np.float64), nan=np.nan, posinf=np.nan)
         if np.count_nonzero(np.abs(values[:-1]) > 0) >= 3:
             total = np.nanmean(values[:-1]) if averaged else np.nansum(values[:-1])
-            sums.append(
-                bool(values[-1] and np.isclose(total, values[-1], 5e-3 if averaged else 1e-3))
-            )
+            tolerance = (5e-3 if averaged else 1e-3) * abs(values[-1])
+            sums.append(bool(abs(total - values[-1]) < tolerance))
         if sums.count(False) > 2:
             break
     has_gaps = not all(last.values())  # as under the label

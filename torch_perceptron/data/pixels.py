@@ -62,7 +62,8 @@ def image_shape(x: np.ndarray, shape: tuple[int, ...], sure: bool) -> tuple[int,
     brightest = float(rows.max())
     levels = rows * 255 if brightest <= DIM else rows
     of_bytes = bool((levels - levels.round()).abs().max() < 0.05) and float(levels.max()) > 127
-    if not flat and of_bytes:
+    is_strip = min(shape[:2]) < 2 * SMALLEST_SIDE and max(shape[:2]) > 3 * min(shape[:2])
+    if not flat and of_bytes and not is_strip:  # as a window of a few sensors is
         return shape
     return shape if (of_bytes or not flat) and _is_smooth(rows.view(-1, *shape).numpy()) else None
 

@@ -27,6 +27,7 @@ TITLE_NAME = re.compile(
 )
 CODE_NAME = re.compile(".*(subject|title|product|item)s?")  # or what it names is a title
 SPACED_OR_FOREIGN = re.compile(r".*[^!-~].*")
+CODE = re.compile(r"\S*\d\S*|\S+ \d+")
 MANY_CATEGORIES = 100
 FEW_STEMS = 7  # different texts, once their digits are gone
 SENTENCE = 7  # words
@@ -53,7 +54,7 @@ def role_of(cells: Cells, column: int) -> str:
     if _mostly(FILE_NAME, some) and seldom_repeats(cells, column):
         return FILES  # cat.1.jpg would give the class away
     shifts = _mostly(TIME_OF_DAY, some) and len(set(some)) <= min(FEW_VALUES, len(some) / 3)
-    if (_mostly(DATE_CELL, some) or stamps.are_dates(some)) and not shifts:
+    if (_mostly(DATE_CELL, some) or stamps.are_dates(cells, column)) and not shifts:
         return DATE
     words = [WORD.findall(cell[:200]) for cell in some[:100]]
     length = np.mean([len(found) for found in words])
@@ -77,7 +78,8 @@ def is_serial(cells: Cells, column: int, patterns: list[str], classes: int) -> b
     if patterns in ([], [stamps.DATE]):
         return stamps.are_sorted_codes(cells.sample(column))
     stems = np.unique(stamps.remains(cells, column, patterns), return_inverse=True)[1]
-    return bool(stems.max() < max(FEW_STEMS, classes) or are_in_blocks(stems))
+    are_few = stems.max() < max(FEW_STEMS, classes) or are_in_blocks(stems)
+    return not stems.any() or bool(are_few and _mostly(CODE, cells.sample(column)))
 
 
 def words_beside_dates(cells: Cells, column: int) -> int:

@@ -34,11 +34,12 @@ class Schema:
     kinds: tuple[Kind, ...] | None = None  # ... and their kinds, unless all are numbers
     forms: dict[str, str] | None = None  # by name, for numbers with a unit: "1,234.5 kg"
     erased: dict[str, list[str]] | None = None  # by name, patterns for texts' dates and counters
-    nested: tuple[str, ...] = ()  # the texts that were lists of words, or a record's fields
+    lists: tuple[str, ...] = ()  # the texts that were lists of words
     gaps: bool = False  # a number may be missing
     label: str | None = None  # the label's name
     header: tuple[str, ...] | None = None  # every column of the training file, in order
     skipped: tuple[str, ...] = ()  # ... of which these were identifiers, dates, names or empty
+    grouped_by: str | None = None  # the column whose rows were held out together
 
     first_index: int | None = None  # for a LIBSVM file: the number of its first feature
 

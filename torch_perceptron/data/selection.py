@@ -5,12 +5,12 @@ from typing import cast
 import numpy as np
 
 from ..settings import DataOptions
-from ..utils.errors import InputError
+from ..utils.errors import InputError, SettingError
 from ..utils.text import listing
 from . import leaks, quantities, roles, stamps
 from .cells import Cells
 from .header import FILE_COLUMN
-from .identifiers import IDENTIFIER, UNREPEATED, are_in_blocks, is_sort_key
+from .identifiers import IDENTIFIER, UNREPEATED, are_in_blocks, is_clock, is_sort_key
 from .label_column import guess_label
 from .labels import Labels
 from .schema import Kind, Schema
@@ -33,8 +33,9 @@ class Selection:
         told |= dict.fromkeys(map(header.find, options.text), "text")
         self.role = role = {c: told.get(c) or roles.role_of(cells, c) for c in range(header.count)}
         label = None if options.label is None else header.find(options.label)
+        self.group = None if options.group is None else header.find(options.group)
         if label is None and labels is None:
-            taken = {*asked, *excluded, *told, *cells.inner}
+            taken = {*asked, *excluded, *told, *cells.inner, self.group}
             label = guess_label(cells, {c: r for c, r in role.items() if c not in taken})
             self.notes.append(
                 f"Took {header.name(label)!r} for the label. --label chooses another."
@@ -44,21 +45,36 @@ class Selection:
 
         self.label, self.excluded = label, set(excluded)
         self.sorted_by: list[int] = []  # columns that are in order, as the classes are
-        self.free = [c for c in role if c != label and c not in self.excluded]
+        if self.group is not None and self.group in (label, *asked, *told):
+            raise SettingError("group", "must not be the label, or a column to learn from")
+        self.free = [c for c in role if c not in (label, self.group) and c not in self.excluded]
         codes = labels.codes if labels else cells.distinct(cast(int, label))[0]
         self.erased: dict[int, list[str]] = {}  # the patterns of the stamps in each text
         self._refine([c for c in self.free if c not in told], codes)
+        known = labels.codes if labels else leaks.codes_of(cells, cast(int, label))
+        self._find_group([c for c in role if c not in (label, *asked, *told)], known)
         if asked:
             self.chosen = [c for c in dict.fromkeys([*asked, *told]) if c in self.free]
             return
         self.chosen = [c for c in self.free if role[c] in roles.FEATURES]
-        known = labels.codes if labels else leaks.codes_of(cells, cast(int, label))
         self._leave_out_the_label([c for c in self.chosen if c not in told], known)
         if len(self.chosen) <= FEW_FEATURES:
             self._add_short_texts(codes)
         is_alone = len(self.chosen) == 1 and role[only := self.chosen[0]] == "category" and not told
         if is_alone and roles.has_rare_words(cells, only) and not self._is_serial(only, codes):
             role[only] = "text"
+
+    def _find_group(self, columns: list[int], labels: np.ndarray) -> None:
+        """A model would tell its subjects apart and not their classes, and a test would agree."""
+        found = [c for c in columns if leaks.names_subjects(self.cells, c, labels)]
+        if self.group is None and found and set(self.free) - set(found):
+            self.group = min(found, key=lambda column: self.cells.counts(column)[0])
+        if self.group is not None:
+            self.role |= dict.fromkeys(found, IDENTIFIER) | {self.group: leaks.GROUP}
+
+    @property
+    def grouped_by(self) -> str | None:
+        return None if self.group is None else self.cells.header.name(self.group)
 
     def _add_short_texts(self, labels: np.ndarray) -> None:
         """With little else to learn from, titles count. With nothing else, any such column does."""
@@ -101,6 +117,8 @@ class Selection:
                 self.erased[column] = patterns = stamps.find(cells, column)
                 if patterns and len(set(stamps.remains(cells, column, patterns))) == 1:
                     role[column] = roles.SERIAL
+            elif role[column] == "number" and is_clock(cells, column):
+                role[column] = roles.DATE_NUMBER
             elif role[column] == UNREPEATED:
                 leaked = leaks.numbers_sorted_rows(cells, column, labels)
                 role[column] = IDENTIFIER if leaked else "number"
@@ -116,7 +134,9 @@ class Selection:
         if len(again) < len(self.free):  # or else they are all that the user gave
             self.role |= dict.fromkeys(again, leaks.LABEL_AGAIN)
             self.chosen = [c for c in self.chosen if c not in again]
-        if kept := [self.cells.header.name(c) for c in self.chosen if c in twins + self.sorted_by]:
+        numbers = [c for c in columns if self.role[c] == "number" and c not in self.forms]
+        telling = twins + self.sorted_by + leaks.follow_the_classes(self.cells, numbers, labels)
+        if kept := [self.cells.header.name(c) for c in self.chosen if c in telling]:
             self.notes.append(
                 f"The label can be read off {listing(kept)}. If that is a leak, --exclude it."
             )
@@ -148,7 +168,8 @@ class Selection:
             kinds=None if set(kinds) == {"number"} else kinds,
             forms={name(c): self.forms[c] for c in self.chosen if c in self.forms} or None,
             erased={name(c): self.erased[c] for c in texts if self.erased.get(c)} or None,
-            nested=tuple(name(c) for c in texts if c in self.cells.inner),
+            lists=tuple(name(c) for c in texts if c in self.cells.lists),
+            grouped_by=self.grouped_by,
             gaps=True,
             label=None if self.label is None else name(self.label),
             header=tuple(map(name, role)),

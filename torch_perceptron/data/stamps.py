@@ -4,17 +4,20 @@ A model keeps the patterns that took them out of its training texts, and applies
 """
 
 import re
-from collections import Counter
 from collections.abc import Sequence
+from itertools import takewhile
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .cells import Cells
+from .cells import FEW_VALUES, MISSING, Cells
 from .table import erase
 
-MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+MONTH = (  # as Western Europe's languages begin them
+    "(?:j[aä]n|ene|gen|f[eé][bv]|m[aä]r|maa|ma[yig]|mei|a[pbv]r|ju[nli]|giu|lug|aug|ago|aoû|se[pt]"
+    r"|o[ckut]t|nov|d[eéi][cz])[a-zç]*\.?"
+)
 WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)(?:[a-z]*day)?\b"
 DAY, YEAR = r"\d\d?(?:st|nd|rd|th)?", r"(?:19|20)\d\d"
 CLOCK = (
@@ -26,7 +29,7 @@ CALENDAR = "|".join(
         rf"{YEAR}[-/.]\d\d?[-/.]\d\d?",
         rf"\d\d?[-/](?:\d\d?|{MONTH})[-/]\d\d(?:\d\d)?\b",
         rf"\d\d?\.\d\d?\.{YEAR}|^\d\d\.\d\d\.\d\d\b",  # unlike a version, or an IP address
-        rf"{DAY}\.? (?:of |de )?[a-zà-ÿа-я]{{3,10}}\.?,? (?:de )?{YEAR}|{DAY} ?{MONTH} ?{YEAR}",
+        rf"{DAY}\.? ?(?:of |de )?{MONTH},? ?(?:de )?{YEAR}",
         rf"{MONTH} +{DAY}(?:,? {YEAR}|,? {CLOCK})",
     ]
 )
@@ -36,46 +39,51 @@ DATE = (
 )
 PLAIN_CODE = re.compile(r"(?i)(?=.*\d)([\da-z]{8,}|[\da-f-]+)")
 PLACES = 4  # of a text's first numbers, any may be a running one
-FEWEST = 10  # different numbers, for their order to be no chance
+FEWEST, MANY = 20, 100  # different numbers, for their order to be no chance; and texts
 
 
 def find(cells: Cells, column: int) -> list[str]:
     """Patterns for its stamps, as `erase` takes them."""
-    if not _have_digits(cells.sample(column)):
+    sample = cells.sample(column)
+    if not _have_digits(sample):
         return []
-    some = pa.array(cells.sample(column), pa.string())
+    some = pa.array(list(dict.fromkeys(sample)) if len(set(sample)) > MANY else sample)
     dates = [DATE] if np.mean(pc.match_substring_regex(some, DATE)) > 0.5 else []
-    some, first = erase(some, dates), erase(cells.columns[column][:1000].cast(pa.string()), dates)
+    some = erase(some, dates)
+    numbers = {at: v for at in range(PLACES) if len(v := _numbers(some, at)) >= 0.8 * len(some)}
 
-    def is_counter(before: str, values: np.ndarray) -> bool:
+    def is_counter(place: int, values: np.ndarray) -> bool:
         if (distinct := len(np.unique(values))) < FEWEST:
             return False
-        if _follows_rows(values) or _counts_on(_numbers(first, before)):  # it may start again
-            return True
-        if distinct < 0.9 * len(values) or np.ptp(values) > 2 * cells.rows:
-            return False
-        return _counts_on(np.sort(_numbers(erase(cells.text(column), dates), before)))  # shuffled
+        if distinct < 0.9 * len(values):  # it may start again, as in cat_300 and dog_001
+            first = erase(cells.columns[column][:1000].cast(pa.string()), dates)
+            return len(numbers) == 1 and _counts_on(_numbers(first, place))
+        if (in_order := _follows_rows(values)) or np.ptp(values) > 2 * cells.rows:
+            return in_order
+        return _counts_on(np.sort(_numbers(erase(cells.text(column), dates), place)))  # shuffled
 
-    starts = (rf"\D*(?:\d+\D+){{{place}}}" for place in reversed(range(PLACES)))
-    numbers = {s: found for s in starts if len(found := _numbers(some, s)) >= 0.8 * len(some)}
-    counters = [before for before, values in numbers.items() if is_counter(before, values)]
+    counters = [place for place, values in numbers.items() if is_counter(place, values)]
     # Beside a counter, a number that rises slowly is a batch's or a page's.
-    running = [s for s in numbers if s in counters or (counters and _follows_rows(numbers[s]))]
-    return dates + [rf"^({before})\d+" for before in running]
+    running = [at for at in numbers if at in counters or (counters and _follows_rows(numbers[at]))]
+    return dates + [_pattern(some, place) for place in reversed(running)]
 
 
 def remains(cells: Cells, column: int, patterns: Sequence[str]) -> list[str]:
-    return erase(pa.array(cells.sample(column), pa.string()), patterns).to_pylist()
+    return erase(pa.array(cells.sample(column)), patterns).to_pylist()
 
 
-def are_dates(cells: list[str]) -> bool:
-    """Are most of them a date and nothing else, or among the same few words?"""
-    if not _have_digits(cells := [cell[:200] for cell in cells[:100]]):
+def are_dates(cells: Cells, column: int) -> bool:
+    """Are most of its cells a date and no word, or all of them a date among the same words?"""
+    if not _have_digits(sample := cells.sample(column)):
         return False
-    rest = erase(pa.array(cells), [DATE]).to_pylist()
-    counts = Counter(left for left, cell in zip(rest, cells, strict=True) if left != cell)
-    words, count = counts.most_common(1)[0] if counts else ("", 0)
-    return count > (0.95 if words.strip() else 0.5) * len(cells)
+    pairs = zip(remains(cells, column, [DATE]), sample, strict=True)
+    rest = [left for left, cell in pairs if left != cell]
+    if 2 * sum(not re.search(r"\w", left) for left in rest) > len(sample):
+        return True
+    if len(rest) < len(sample) or len(set(rest)) > 1 or len(set(sample)) <= FEW_VALUES:
+        return False
+    everywhere = pc.utf8_trim_whitespace(erase(cells.text(column), [DATE])).unique()
+    return sum(left.casefold() not in MISSING for left in everywhere.to_pylist()) == 1
 
 
 def are_sorted_codes(cells: list[str]) -> bool:
@@ -90,9 +98,24 @@ def _have_digits(cells: list[str]) -> bool:
     return 2 * sum(bool(re.search(r"\d", cell[:200])) for cell in cells) > len(cells)
 
 
-def _numbers(texts: pa.Array, before: str) -> np.ndarray:
-    found = pc.struct_field(pc.extract_regex(texts, rf"^{before}(?P<number>\d{{1,18}})"), 0)
-    return np.asarray(found.drop_null().cast(pa.int64()))
+def _part(texts: pa.Array, place: int, pattern: str) -> pa.Array:
+    """The pattern's one group, where it follows that many numbers."""
+    found = pc.extract_regex(texts, rf"^(?:\D*\d+\D){{{place}}}{pattern}")
+    return pc.struct_field(found, 0).drop_null()
+
+
+def _numbers(texts: pa.Array, place: int) -> np.ndarray:
+    return np.asarray(_part(texts, place, r"\D*(?P<number>\d{1,18})").cast(pa.int64()))
+
+
+def _pattern(texts: pa.Array, place: int) -> str:
+    """It asks for the words that always precede the number, as a new text may have no counter."""
+    before = set(_part(texts, place, r"(?P<words>\D*)\d").to_pylist())
+    backwards = takewhile(
+        lambda found: len(set(found)) == 1, zip(*map(reversed, before), strict=False)
+    )
+    shared = re.escape("".join(found[0] for found in backwards)[::-1])
+    return rf"^((?:\D*\d+\D){{{place}}}{r'\D*' * (len(before) > 1)}{shared})\d+"
 
 
 def _follows_rows(values: np.ndarray) -> bool:

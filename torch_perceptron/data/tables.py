@@ -12,7 +12,7 @@ import pyarrow as pa
 from ..utils import limits
 from ..utils.errors import InputError, SettingError
 from ..utils.text import listing
-from . import frames, odd_rows, picture_lists, quantities, roles
+from . import frames, leaks, odd_rows, picture_lists, quantities, roles
 from .arrays import describe
 from .cells import BYTES, NO_CATEGORY, Cells
 from .dataset import Request, Rows
@@ -38,6 +38,8 @@ def as_rows(cells: Cells, request: Request, labels: Labels | None = None) -> Row
         else _for_training(cells, request, labels)
     )
     rows.labels = labels or rows.labels
+    if rows.schema.grouped_by and (request.again or not request.schema):
+        rows.groups = leaks.groups(cells, rows.schema.grouped_by)
     rows.notes[:0] = cells.notes
     return rows
 
@@ -52,7 +54,8 @@ def _for_training(cells: Cells, request: Request, labels: Labels | None) -> Rows
                 cells.labels(label),
                 replace(listed.schema, label=name(label)),
             )
-        return replace(listed, notes=notes + listed.notes)
+        schema = replace(listed.schema, grouped_by=selection.grouped_by)
+        return replace(listed, schema=schema, notes=notes + listed.notes)
     left_out, unused = selection.left_out(), selection.unused
     if not chosen:
         rest = f"; --features can keep one of {left_out}" if unused else ""
@@ -64,6 +67,9 @@ def _for_training(cells: Cells, request: Request, labels: Labels | None) -> Rows
         notes.append("If the table lists images, --kind images learns from those instead.")
 
     schema = selection.schema()
+    if schema.erased:
+        names = listing(list(schema.erased))
+        notes.append(f"Erased the dates and running numbers in {names}. --text keeps them.")
     if label is not None:
         odd_rows.check_for_second_header(cells, label)
         odd_rows.check_for_footnote(cells, label)

@@ -107,9 +107,11 @@ def _scale_for(dataset: Dataset, options: Options) -> Standardize | None:
         dataset.notes.append("The images are faint, so their mean is taken off each.")
         return Contrast()
     if dataset.standardize and schema.names_of("number"):
-        if schema.kinds:  # magnified flags would drown its categories
-            return Standardize(may_be_words=False)
-        return None if is_dense_tfidf(rows) else Standardize()
+        if not schema.kinds and is_dense_tfidf(rows):
+            return None
+        names = schema.names_of("number") if schema.columns else ()
+        named = [place for place, name in enumerate(names) if not name.rstrip("]")[-1:].isdigit()]
+        return Standardize(may_be_words=not schema.kinds, named=named)  # flags drown categories
     if options.data.standardize and is_sparse(rows.x) and (layer := ScaleDown.if_needed(rows)):
         dataset.notes.append("Scaled down the columns whose values dwarf the others'.")
         return layer

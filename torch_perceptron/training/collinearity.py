@@ -15,7 +15,8 @@ from ..utils.arrays import is_sparse, used_columns
 
 LEARNT = 50  # rows shown × a direction's share of the variance; from here on the rule suffices
 FAINT, ROUNDING = 0.05, 1e-9  # of a feature's mean variance
-SURPRISE = 6.0  # standard deviations of χ²
+SURPRISE = 4.0  # standard deviations of χ²
+LEAST_UNEXPLAINED = 0.01
 LONG = 2  # times the median length; one giant row must not pass for a trend
 LEAST_SHARE = 0.25  # of all that parts the classes
 
@@ -34,13 +35,15 @@ def hides_classes(x: Tensor, labels: Tensor, shown: int) -> bool:
         variances, directions = torch.linalg.eigh(x.T @ x / rows)
         _, members, sizes = labels.unique(return_inverse=True, return_counts=True)
         sums = x.new_zeros(len(sizes), features).index_add_(0, members, x)
-        # For each direction, the χ² of the class means, less what chance gives.
-        by_chance = len(sizes) - 1
-        excess = ((sums @ directions).square() / sizes[:, None]).sum(0) / variances - by_chance
-    real = variances > ROUNDING
-    hidden = excess[real & (variances < too_little)]
+        real, by_chance = variances > ROUNDING, len(sizes) - 1
+        # For each direction, the χ² of the class means.
+        found = (((sums @ directions).square() / sizes[:, None]).sum(0) / variances)[real]
+    # As in an F test, chance is judged by what all the directions leave unexplained.
+    unexplained = (rows - found.sum() / max(1, by_chance)) / max(1, rows - len(found) - 1)
+    excess = found / unexplained.clamp(min=LEAST_UNEXPLAINED) - by_chance
+    hidden = excess[variances[real] < too_little]
     deviation = (2 * by_chance * len(hidden)) ** 0.5
-    return bool(hidden.sum() > max(SURPRISE * (deviation + 1), LEAST_SHARE * excess[real].sum()))
+    return bool(hidden.sum() > max(SURPRISE * (deviation + 1), LEAST_SHARE * excess.sum()))
 
 
 def largest_shares(x: Any) -> tuple[float, float]:

@@ -25,7 +25,7 @@ LARGE_PROBE = 50_000  # rows, in many classes
 SIGMOID_RATE = 8.0
 LARGE_ENTRY = 4  # as a root mean square; standardised ones have 1
 RARE_CLASS, UNEVEN_CLASS = 0.1, 0.3  # of the rows
-UNEVEN_EPOCHS = 40
+UNEVEN_EPOCHS, MANY_FEATURES = 40, 100
 ASSOCIATION_EPOCHS = 30
 ASSOCIATION_MARGIN = 0.3  # margins are counted in what one update adds to a typical row's score
 RADIAL_MARGIN = 0.5
@@ -74,7 +74,7 @@ def fill(settings: Settings, facts: Facts) -> Settings:
     if updates:
         margin = _two_digits(updates * (lr / batch_size * (facts.square_length + bias_input**2)))
         margin *= _two_digits(facts.row_weight)
-    fewest_epochs = _epochs_for_uneven_words(settings, facts) if updates else 0
+    fewest_epochs = _epochs_for_uneven_classes(settings, facts) if updates else 0
     alpha = settings.alpha
     if alpha is None and settings.penalty:
         pull = math.sqrt(facts.square_length) * facts.row_weight / facts.count  # of one row
@@ -119,10 +119,13 @@ def _epochs(settings: Settings, facts: Facts, large: bool = False, shown: int = 
     return max(usual_epochs(facts.count, shown), ASSOCIATION_EPOCHS if settings.association else 0)
 
 
-def _epochs_for_uneven_words(settings: Settings, facts: Facts) -> int:
-    """With no idf to favour them, the smaller class's words are slow to outweigh the bias."""
+def _epochs_for_uneven_classes(settings: Settings, facts: Facts) -> int:
+    """Many weights are slow to outweigh the bias, above all words with no idf to favour them."""
     plain = facts.classes == 2 and not (settings.epochs or settings.association or settings.penalty)
-    is_slow = plain and facts.thin and facts.whole and facts.least_share < UNEVEN_CLASS
+    if not plain or settings.init == "lda" or facts.rows.features < MANY_FEATURES:
+        return 0
+    most = RARE_CLASS if not facts.thin else UNEVEN_CLASS if facts.whole else 0
+    is_slow = facts.least_share < most
     return min(UNEVEN_EPOCHS, SETTLING_ROWS // facts.count) if is_slow else 0
 
 
@@ -227,8 +230,9 @@ def _bias_input_and_margin(settings: Settings, facts: Facts, updates: float) -> 
     # bias that swings brings typical rows up to the margin too, and so they teach the ranking.
     if facts.classes == 2 and settings.init != "lda" and facts.least_share < RARE_CLASS:
         most = facts.rows.features if facts.partial else math.inf  # these few rows may be wild
-        # The swing lowers the mean bias, which one pass or rare words are slow to make up for.
-        share = 1 / 3 if facts.thin else 1 / 2 if facts.partial else 1
+        # The swing lowers the mean bias, which one pass or many weights are slow to make up for.
+        is_slow = facts.thin or (facts.rows.features >= MANY_FEATURES and not facts.partial)
+        share = 1 / 3 if is_slow else 1 / 2 if facts.partial else 1
         swing = round(share * math.sqrt(min(facts.square_length, most)))
         return float(max(1, swing)), min(1.0, 2 / _narrowing(facts))
     # A stream's next rows are no measure of the rest, and a penalty would leave only the bias.

@@ -1,5 +1,6 @@
 """Putting features on one scale."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -40,13 +41,19 @@ class Standardize(OnNumbers):
     mean: Tensor
     std: Tensor
     frozen = False  # if so, `fit` leaves it as it is
+    named: Sequence[int] = ()
     flags: Any = False  # those columns, as the first `fit` found them
 
     def __init__(
-        self, *, centred: bool = True, finds_flags: bool = True, may_be_words: bool = True
+        self,
+        *,
+        centred: bool = True,
+        finds_flags: bool = True,
+        may_be_words: bool = True,
+        named: Sequence[int] = (),  # columns whose names show that they are no embedding's units
     ) -> None:
         super().__init__()
-        self.finds_flags, self.may_be_words = finds_flags, may_be_words
+        self.finds_flags, self.may_be_words, self.named = finds_flags, may_be_words, named
         self.centred, self.rows_seen, self.variance = centred, 0, torch.zeros(())
 
     @classmethod
@@ -86,7 +93,7 @@ class Standardize(OnNumbers):
         std, size = np.sqrt(variance), np.abs(mean)
         # Shares that sum to 1 differ only by rounding, which must not be blown up into a feature.
         std = np.where(std > noise * size, std, np.maximum(size * (std > 0), 1))
-        std = _without_dead_units(std, size) if len(std) >= WIDE else std
+        std = _without_dead_units(std, size, self.named) if len(std) >= WIDE else std
         if not self.rows_seen and self.finds_flags:
             self.flags = _many_flags(mean, variance, self.may_be_words)
         std = np.maximum(std, self.flags * np.maximum(mean, 1 - mean).clip(max=1))
@@ -139,10 +146,12 @@ class Standardize(OnNumbers):
         ][:MOST_NOTES]
 
 
-def _without_dead_units(std: np.ndarray, size: np.ndarray) -> np.ndarray:
+def _without_dead_units(std: np.ndarray, size: np.ndarray, named: Sequence[int]) -> np.ndarray:
     """An embedding's columns are alike, but for a few that hold only dust. Those stay small."""
     low, high = np.sort(std)[[len(std) // 10, -len(std) // 10]]
-    return np.where(std + size < min(DEAD * low, DUST), low, std) if high < 4 * low else std
+    dead = (std + size < min(DEAD * low, DUST)) & (high < 4 * low)
+    dead[list(named)] = False
+    return np.where(dead, low, std)
 
 
 def _many_flags(mean: np.ndarray, variance: np.ndarray, may_be_words: bool) -> np.ndarray:

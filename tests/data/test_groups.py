@@ -1,0 +1,69 @@
+"""Several rows for each subject, which a test must not share with training."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.helpers import accuracy_of, read_file
+from torch_perceptron import InputError, train
+from torch_perceptron.data.loading import load_dataset
+from torch_perceptron.settings import DataOptions
+
+RANDOM = np.random.default_rng(0)
+SUBJECT = RANDOM.permutation(1000) // 10
+# Each subject has a build of its own, which says nothing about its class.
+BUILDS = RANDOM.normal(size=(100, 90))[SUBJECT] + RANDOM.normal(0, 0.1, (1000, 90))
+FRAME = pd.DataFrame(BUILDS).add_prefix("x").assign(label=SUBJECT % 2)
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "options"),
+    [
+        ("subject", [f"P{n:02}" for n in SUBJECT], {}),
+        ("PatientID", SUBJECT, {}),
+        ("mouse", SUBJECT, {"group": "Mouse"}),
+    ],
+)
+def test_a_subject_is_in_training_or_in_the_test(tmp_path, cli, name, cells, options):
+    FRAME.assign(**{name: cells}).to_csv(path := tmp_path / "a.csv", index=False)
+    run = train(path, logdir=tmp_path, epochs=5, **options)
+    assert accuracy_of(run) < 0.75 and accuracy_of(train(FRAME)) > 0.9
+    assert name not in run.model.schema.columns and len(run.model.predict(FRAME)) == 1000
+    assert f"{accuracy_of(run):.2%}" in cli("evaluate", run.folder).out
+    resumed = train(resume=run.folder, epochs=6)
+    assert resumed.results["test"] == train(path, epochs=6, **options).results["test"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_subjects_with_several_classes_or_with_gaps(seed):
+    frame = FRAME.assign(label=np.arange(1000) % 3, who=np.where(SUBJECT < 5, np.nan, SUBJECT))
+    data = load_dataset(DataOptions(group="who"), seed, data=frame)
+    seen, unseen = (set(frame.who[rows.rows].dropna()) for rows in (data.train, data.test))
+    assert not seen & unseen and 100 < len(data.test) < 250
+
+
+def test_a_column_that_is_no_subject_is_learnt_from(tmp_path):
+    frame = FRAME.assign(store_id=[f"s{n % 15}" for n in SUBJECT], patient=SUBJECT)
+    frame.to_csv(path := tmp_path / "a.csv", index=False)
+    schema = read_file(path, categorical=("patient",))[0].schema
+    assert {"store_id", "patient"} <= set(schema.columns) and schema.grouped_by is None
+
+
+@pytest.mark.parametrize(
+    ("data", "group", "cause"),
+    [
+        (FRAME, "nobody", "no column"),
+        (FRAME.assign(site=SUBJECT % 2), "site", "too few groups"),
+        ((BUILDS, SUBJECT % 2), "1", "only to tables"),
+    ],
+)
+def test_groups_that_cannot_be_had(data, group, cause):
+    with pytest.raises(InputError, match=cause):
+        train(data, group=group)
+
+
+@pytest.mark.parametrize("name", ["time_s", "Time (s)", "t", "depth"])
+def test_a_recordings_clock_does_not_give_its_classes_away(name):
+    frame = FRAME.iloc[:, :1].assign(**{name: 0.02 * np.arange(1000)}, label=np.sort(FRAME.label))
+    run = train(frame)
+    assert "can be read off depth" in run.summary if name == "depth" else accuracy_of(run) < 0.65
