@@ -66,4 +66,4 @@ def test_groups_that_cannot_be_had(data, group, cause):
 def test_a_recordings_clock_does_not_give_its_classes_away(name):
     frame = FRAME.iloc[:, :1].assign(**{name: 0.02 * np.arange(1000)}, label=np.sort(FRAME.label))
     run = train(frame)
-    assert "can be read off depth" in run.summary if name == "depth" else accuracy_of(run) < 0.65
+    assert "can be read off depth" in str(run) if name == "depth" else accuracy_of(run) < 0.65
