@@ -43,10 +43,12 @@ def test_subjects_with_several_classes_or_with_gaps(seed):
 
 
 def test_a_column_that_is_no_subject_is_learnt_from(tmp_path):
-    frame = FRAME.assign(store_id=[f"s{n % 15}" for n in SUBJECT], patient=SUBJECT)
+    frame = FRAME.assign(
+        store_id=[f"s{n % 15}" for n in SUBJECT], patient=SUBJECT, piID=SUBJECT / 7
+    )
     frame.to_csv(path := tmp_path / "a.csv", index=False)
     schema = read_file(path, categorical=("patient",))[0].schema
-    assert {"store_id", "patient"} <= set(schema.columns) and schema.grouped_by is None
+    assert {"store_id", "patient", "piID"} <= set(schema.columns) and schema.grouped_by is None
 
 
 @pytest.mark.parametrize(

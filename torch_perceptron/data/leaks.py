@@ -12,6 +12,7 @@ from .identifiers import (
     SURE_IDENTIFIER,
     are_in_blocks,
     are_in_order,
+    whole_numbers,
 )
 from .labels import NO_LABEL
 
@@ -82,6 +83,8 @@ def names_subjects(cells: Cells, column: int, labels: np.ndarray) -> bool:
     name = cells.header.names[column] if cells.header.names else ""
     if not (name and (SURE_IDENTIFIER.fullmatch(name) or IDENTIFIER_IF_MANY.fullmatch(name))):
         return False
+    if not cells.has_words(column) and whole_numbers(cells, column) is None:
+        return False  # a measurement, such as the chemists' piID
     codes = codes_of(cells, column)
     known = (codes >= 0) & (labels >= 0)
     pairs = np.unique(codes[known].astype(np.int64) << 32 | labels[known])
