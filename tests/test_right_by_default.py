@@ -545,3 +545,9 @@ def test_windows_of_a_few_sensors_are_no_images(random):
     y = np.arange(900) % 2
     windows = random.normal(size=(900, 32, 6)) * [40, 40, 40, 2, 2, 2] + 0.7 * y[:, None, None]
     assert accuracy_of(train(((windows + 128).clip(0, 255).astype(np.uint8), y))) > 0.85
+
+
+def test_a_rare_class_that_is_mostly_noise_gets_no_more_epochs(random):
+    x = random.normal(size=(5000, 100))
+    model = PerceptronClassifier().fit(x, x[:, 0] + random.normal(0, 2, 5000) > 3.6)
+    assert model.n_iter_ == 10

@@ -3,11 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.helpers import accuracy_of, read_file
 from torch_perceptron import InputError, train
 from torch_perceptron.data.loading import load_dataset
 from torch_perceptron.settings import DataOptions
+from torch_perceptron.training.order import hold_out_subjects
 
 RANDOM = np.random.default_rng(0)
 SUBJECT = RANDOM.permutation(1000) // 10
@@ -21,7 +24,7 @@ FRAME = pd.DataFrame(BUILDS).add_prefix("x").assign(label=SUBJECT % 2)
     [
         ("subject", [f"P{n:02}" for n in SUBJECT], {}),
         ("PatientID", SUBJECT, {}),
-        ("mouse", SUBJECT, {"group": "Mouse"}),
+        ("cage", SUBJECT, {"group": "Cage"}),
     ],
 )
 def test_a_subject_is_in_training_or_in_the_test(tmp_path, cli, name, cells, options):
@@ -42,13 +45,32 @@ def test_subjects_with_several_classes_or_with_gaps(seed):
     assert not seen & unseen and 100 < len(data.test) < 250
 
 
+@given(st.integers(8, 30), st.integers(2, 7), st.integers(0, 99))
+def test_a_share_of_the_subjects_is_held_out_and_every_class_is_learnt(count, classes, seed):
+    random = np.random.default_rng(seed)
+    subjects = random.permutation(60 * count) // 60
+    labels = (subjects + random.integers(1 + seed % classes, size=len(subjects))) % classes
+    held = hold_out_subjects(labels, 0.2, seed, -1, subjects)
+    assert set(labels[~held]) == set(labels) and not set(subjects[held]) & set(subjects[~held])
+    assert min(count - classes, round(0.2 * count)) <= len(set(subjects[held])) <= 0.2 * count + 0.5
+    renamed = hold_out_subjects(labels, 0.2, seed, -1, random.permutation(count)[subjects])
+    assert (renamed == held).all()
+
+
+def test_test_rows_of_subjects_that_training_has_are_pointed_out(tmp_path):
+    frame = FRAME.assign(patient=SUBJECT)
+    frame[800:].to_csv(test := tmp_path / "test.csv", index=False)
+    assert "200 of the test rows share a group" in str(train(frame[:800], test=test))
+    frame[SUBJECT < 20].to_csv(test, index=False)
+    assert "flatter" not in str(train(frame[SUBJECT >= 20], test=test))
+
+
 def test_a_column_that_is_no_subject_is_learnt_from(tmp_path):
-    frame = FRAME.assign(
-        store_id=[f"s{n % 15}" for n in SUBJECT], patient=SUBJECT, piID=SUBJECT / 7
-    )
+    products = [f"p{n}" for n in SUBJECT]
+    frame = FRAME.assign(product_id=products, patient=SUBJECT, sample=SUBJECT / 7)
     frame.to_csv(path := tmp_path / "a.csv", index=False)
     schema = read_file(path, categorical=("patient",))[0].schema
-    assert {"store_id", "patient", "piID"} <= set(schema.columns) and schema.grouped_by is None
+    assert {"product_id", "patient", "sample"} <= set(schema.columns) and schema.grouped_by is None
 
 
 @pytest.mark.parametrize(
@@ -64,8 +86,8 @@ def test_groups_that_cannot_be_had(data, group, cause):
         train(data, group=group)
 
 
-@pytest.mark.parametrize("name", ["time_s", "Time (s)", "t", "depth"])
+@pytest.mark.parametrize("name", ["time_s", "Time (s)", "t", "sentiment"])
 def test_a_recordings_clock_does_not_give_its_classes_away(name):
     frame = FRAME.iloc[:, :1].assign(**{name: 0.02 * np.arange(1000)}, label=np.sort(FRAME.label))
     run = train(frame)
-    assert "can be read off depth" in str(run) if name == "depth" else accuracy_of(run) < 0.65
+    assert "can be read off sent" in str(run) if name == "sentiment" else accuracy_of(run) < 0.65

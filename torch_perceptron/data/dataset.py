@@ -46,7 +46,7 @@ class Rows:
         """The rows that belong to one of the classes."""
         assert self.labels is not None
         labels = self.labels.among(classes)
-        everything = Loader(self.x, labels, groups=self.groups)
+        everything = Loader(self.x, labels, groups=self.groups, of_subjects=self.groups is not None)
         return everything if labels.min() >= 0 else everything.subset(np.flatnonzero(labels >= 0))
 
 

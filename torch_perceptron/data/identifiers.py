@@ -29,7 +29,7 @@ ENDS_BY_CHANCE = re.compile(r".*[a-z](id|no)|.*[A-Z](ID|NO)")  # as in paid and 
 DATE_NAME = re.compile(
     r"(?i:(.*(?<![ ._-]to)[ ._-])?(date|time|(date|time)(time|stamp)|at))|.*[a-z](Date|Time|At)"
 )
-CLOCK_NAME = re.compile(r"(?i)t(\W.*|_m?s)?|.*(time|elapsed|seconds).*")
+CLOCK_NAME = re.compile(r"(?i)(t|time(stamp)?|seconds|elapsed)([\W_].*|m?s)?")
 WHOLE, SCIENTIFIC = r"-?\d+([.,]0*)?", r"\d([.,]\d+)?[eE]\+?\d+"
 NEIGHBOURS = 24  # pairs 1 apart; by chance 12 would be equal, and none only 6 times in a million
 HAND_TYPED = 40  # rows
@@ -70,12 +70,14 @@ def is_counter(cells: Cells, column: int) -> bool:
 
 
 def is_clock(cells: Cells, column: int) -> bool:
-    """A recording's time, with fractions. It rises from row to row, in steps of about one size."""
+    """A recording's time, with fractions. It rises in steps of about one size."""
     if cells.rows <= HAND_TYPED or not CLOCK_NAME.fullmatch(cells.header.name(column)):
         return False
     steps = np.diff(cells.parsed(column).astype(np.float64))
-    usual = np.median(steps)
-    return bool(np.mean(np.abs(steps - usual) < usual / 2) > 0.9 and (steps >= 0).all())
+    steps = steps[np.isfinite(steps)]
+    rises = steps[steps > 0]  # those of sorted measurements would be far less even
+    is_even = len(rises) > HAND_TYPED and np.quantile(rises, 0.9) < 4 * np.quantile(rises, 0.1)
+    return bool(is_even and (steps >= 0).all())
 
 
 def is_sort_key(cells: Cells, column: int, labels: np.ndarray) -> bool:

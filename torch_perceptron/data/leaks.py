@@ -7,9 +7,7 @@ import numpy as np
 from .cells import MISSING, Cells
 from .header import LABEL_NAMES, LIKELY_LABEL_NAMES, name_key
 from .identifiers import (
-    IDENTIFIER_IF_MANY,
     MEASURE_NAME,
-    SURE_IDENTIFIER,
     are_in_blocks,
     are_in_order,
     whole_numbers,
@@ -22,6 +20,10 @@ FEWEST_ROWS = 25  # outside the largest class; with fewer, a feature may agree b
 MOST_COLUMNS = 300  # among more, a perfect marker may be the very thing that is looked for
 SAMPLED = 100  # rows, which rule most columns out
 SURE_CHANGES = 20  # times fewer than shuffled rows would have
+SUBJECT_NAME = re.compile(
+    "id|(subj|subject|participant|patient|person|speaker|student|customer|user|donor|mouse"
+    "|lesion|sample|case)(id|no|nr|num|number|code|name)?"
+)
 FLAG_CELLS = {"", "0", "1", "0.0", "1.0", "false", "true"}
 # The start of a name such as species_Gentoo, which get_dummies gives to all of a column's flags.
 STEM = re.compile(r"(?i)(?!column \d|(is|has|was|had|did)[_. ]).+?[_.=: ]")
@@ -79,27 +81,30 @@ def follow_the_classes(cells: Cells, columns: list[int], labels: np.ndarray) -> 
 
 
 def names_subjects(cells: Cells, column: int, labels: np.ndarray) -> bool:
-    """Is it named as an identifier, with several rows to a value, and those of one class?"""
-    name = cells.header.names[column] if cells.header.names else ""
-    if not (name and (SURE_IDENTIFIER.fullmatch(name) or IDENTIFIER_IF_MANY.fullmatch(name))):
+    """Is it named as people or samples are, with several rows to each, and those of one class?"""
+    if not SUBJECT_NAME.fullmatch(name_key(cells.header.name(column))):
         return False
     if not cells.has_words(column) and whole_numbers(cells, column) is None:
-        return False  # a measurement, such as the chemists' piID
+        return False
     codes = codes_of(cells, column)
     known = (codes >= 0) & (labels >= 0)
     pairs = np.unique(codes[known].astype(np.int64) << 32 | labels[known])
     subjects, of_a_class = len(np.unique(pairs >> 32)), np.unique_counts(pairs % 2**32).counts
-    repeat = FEWEST_SUBJECTS <= subjects <= 0.9 * np.count_nonzero(known)
-    return bool(repeat and len(pairs) == subjects and np.median(of_a_class) >= 3)
+    rows = int(known.sum())
+    repeat = FEWEST_SUBJECTS <= subjects <= 0.9 * rows
+    mixed = len(pairs) - subjects  # a slip or two, where chance would mix each one that repeats
+    few_mixed = mixed <= 0.1 * min(subjects, rows - subjects)
+    return bool(repeat and few_mixed and np.median(of_a_class) >= 3)
 
 
 def groups(cells: Cells, name: str) -> np.ndarray | None:
-    """Each row's group, if the table has that column. A gap is a group of its own."""
+    """Each row's group as a hash, which holds across files. A gap is a group of its own."""
     names = list(map(cells.header.name, range(cells.header.count)))
     if name not in names:
         return None
-    codes = codes_of(cells, names.index(name))
-    return np.where(codes < 0, -1 - np.arange(len(codes)), codes)
+    codes, found = codes_of(cells, names.index(name)), cells.distinct(names.index(name))[1]
+    gaps = hash(cells.source) // 2 + np.arange(len(codes))
+    return np.where(codes < 0, gaps, np.array(list(map(hash, found)))[codes])
 
 
 def codes_of(cells: Cells, column: int) -> np.ndarray:

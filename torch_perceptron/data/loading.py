@@ -11,7 +11,8 @@ import numpy as np
 from PIL import Image
 
 from ..settings import DataOptions
-from ..training.order import Stream, hold_out
+from ..training.loader import Loader
+from ..training.order import Stream
 from ..utils.arrays import is_sparse, is_thin
 from ..utils.errors import InputError, SettingError
 from ..utils.text import listing, plural
@@ -98,11 +99,9 @@ def load_dataset(
     dataset.notes += test.notes + _unlabelled(test.labels, "test row", named)
     if len(dataset.test) == 0:
         raise InputError(f"the test rows have none of the classes {listing(classes)}")
-    seen = name not in NAMES and copies.leaked(dataset.train, dataset.test)
-    if seen and not dataset.tests_on_training_rows:
-        dataset.notes.append(
-            f"{seen:,} of the test rows are training rows too, so the figures flatter the model."
-        )
+    overlap = [] if name in NAMES else _overlap(dataset.train, dataset.test)
+    if overlap and not dataset.tests_on_training_rows:
+        dataset.notes += overlap
     return dataset
 
 
@@ -330,11 +329,17 @@ def _hold_out_test_rows(dataset: Dataset, share: float | None, seed: int) -> Non
             "and the model will claim little confidence."
         )
     elif share != 0:
-        held = hold_out(whole.labels, share or HOLDOUT, seed, Stream.TEST, whole.groups)
-        if whole.groups is not None and (column := dataset.schema.grouped_by):
-            if np.isin(whole.groups[held], whole.groups[~held]).any():
-                raise SettingError("group", f"finds too few groups in {column!r} to hold one out")
+        dataset.train, dataset.test = whole.split(share or HOLDOUT, seed, Stream.TEST)
+        if whole.of_subjects:
+            column = dataset.schema.grouped_by
             dataset.notes.append(f"The rows of each {column!r} stay together, in training or test.")
+            dataset.notes += _overlap(dataset.train, dataset.test)
         elif whole.groups is not None:
             dataset.notes.append("Rows repeat, so each stays with its copies, in training or test.")
-        dataset.train, dataset.test = (whole.subset(np.flatnonzero(m)) for m in (~held, held))
+
+
+def _overlap(train: Loader, test: Loader) -> list[str]:
+    seen, what = copies.leaked(train, test), "are training rows too"
+    if not seen and train.groups is not None and test.groups is not None:
+        seen, what = int(np.isin(test.groups, train.groups).sum()), "share a group with training"
+    return [f"{seen:,} of the test rows {what}, so the figures flatter the model."] if seen else []

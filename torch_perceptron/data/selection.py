@@ -8,7 +8,7 @@ from ..settings import DataOptions
 from ..utils.errors import InputError, SettingError
 from ..utils.text import listing
 from . import leaks, quantities, roles, stamps
-from .cells import BYTES, Cells
+from .cells import Cells
 from .header import FILE_COLUMN
 from .identifiers import IDENTIFIER, UNREPEATED, are_in_blocks, is_clock, is_sort_key
 from .label_column import guess_label
@@ -16,7 +16,6 @@ from .labels import Labels
 from .schema import Kind, Schema
 
 FEW_FEATURES = 5
-LEARNABLE = (*roles.FEATURES, roles.UNIQUE, roles.FILES, BYTES)  # as they are, or as images
 # What a column that would be left out becomes if the user asks for it. Others become categories.
 KINDS: dict[str, Kind] = {
     **dict.fromkeys(("number", IDENTIFIER, roles.EMPTY, roles.DATE_NUMBER), "number"),
@@ -68,8 +67,7 @@ class Selection:
     def _find_group(self, columns: list[int], labels: np.ndarray) -> None:
         """A model would tell its subjects apart and not their classes, and a test would agree."""
         found = [c for c in columns if leaks.names_subjects(self.cells, c, labels)]
-        others = [c for c in self.free if c not in found and self.role[c] in LEARNABLE]
-        if self.group is None and found and others:
+        if self.group is None and found and set(self.free) - set(found):
             self.group = min(found, key=lambda column: self.cells.counts(column)[0])
         if self.group is not None:
             self.role |= dict.fromkeys(found, IDENTIFIER) | {self.group: leaks.GROUP}

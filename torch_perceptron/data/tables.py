@@ -38,7 +38,7 @@ def as_rows(cells: Cells, request: Request, labels: Labels | None = None) -> Row
         else _for_training(cells, request, labels)
     )
     rows.labels = labels or rows.labels
-    if rows.schema.grouped_by and (request.again or not request.schema):
+    if rows.schema.grouped_by and request.labelled:
         rows.groups = leaks.groups(cells, rows.schema.grouped_by)
     rows.notes[:0] = cells.notes
     return rows

@@ -15,13 +15,13 @@ from ..utils.arrays import is_sparse, used_columns
 
 LEARNT = 50  # rows shown × a direction's share of the variance; from here on the rule suffices
 FAINT, ROUNDING = 0.05, 1e-9  # of a feature's mean variance
-SURPRISE = 4.0  # standard deviations of χ²
+SURPRISE, SURPRISE_IF_FEW = 6.0, 4.0  # standard deviations of χ²
 LEAST_UNEXPLAINED = 0.01
 LONG = 2  # times the median length; one giant row must not pass for a trend
 LEAST_SHARE = 0.25  # of all that parts the classes
 
 
-def hides_classes(x: Tensor, labels: Tensor, shown: int) -> bool:
+def hides_classes(x: Tensor, labels: Tensor, shown: int, *, few_rows: bool = False) -> bool:
     """From a sample x [rows, features], for a rule that will be `shown` that many rows."""
     rows, features = x.shape
     with at_most_threads(1):  # too small to repay more
@@ -38,12 +38,13 @@ def hides_classes(x: Tensor, labels: Tensor, shown: int) -> bool:
         real, by_chance = variances > ROUNDING, len(sizes) - 1
         # For each direction, the χ² of the class means.
         found = (((sums @ directions).square() / sizes[:, None]).sum(0) / variances)[real]
-    # As in an F test, chance is judged by what all the directions leave unexplained.
-    unexplained = (rows - found.sum() / max(1, by_chance)) / max(1, rows - len(found) - 1)
-    excess = found / unexplained.clamp(min=LEAST_UNEXPLAINED) - by_chance
+    if few_rows:  # they cap χ², so chance is judged by what is left unexplained, as in an F test
+        unexplained = (rows - found.sum() / max(1, by_chance)) / max(1, rows - len(found) - 1)
+        found /= unexplained.clamp(min=LEAST_UNEXPLAINED)
+    excess, surprise = found - by_chance, SURPRISE_IF_FEW if few_rows else SURPRISE
     hidden = excess[variances[real] < too_little]
     deviation = (2 * by_chance * len(hidden)) ** 0.5
-    return bool(hidden.sum() > max(SURPRISE * (deviation + 1), LEAST_SHARE * excess.sum()))
+    return bool(hidden.sum() > max(surprise * (deviation + 1), LEAST_SHARE * excess.sum()))
 
 
 def largest_shares(x: Any) -> tuple[float, float]:

@@ -109,6 +109,18 @@ def epochs_to_settle(given: Settings, facts: Facts) -> int | None:
     return math.ceil(max(2, SETTLING_ROWS / facts.count, SETTLING_CLASS_ROWS / rarest))
 
 
+def trial(given: Settings, filled: Settings, facts: Facts) -> tuple[int, float]:
+    """A rare class gets its extra epochs only if the loss is under this after the usual ones.
+
+    Where the rule errs as often as a constant answer would, more would only learn the noise.
+    """
+    usual = _epochs(replace(filled, epochs=None), facts)
+    is_extended = not given.epochs and not facts.thin and (filled.epochs or 0) > usual
+    if is_extended and _epochs_for_uneven_classes(replace(filled, epochs=None), facts) > usual:
+        return usual, 0.9 * facts.least_share
+    return 0, math.inf
+
+
 def _epochs(settings: Settings, facts: Facts, large: bool = False, shown: int = USUAL_ROWS) -> int:
     if settings.loss_threshold is not None or settings.patience is not None:
         return 200  # a stopping rule is waiting
@@ -230,9 +242,8 @@ def _bias_input_and_margin(settings: Settings, facts: Facts, updates: float) -> 
     # bias that swings brings typical rows up to the margin too, and so they teach the ranking.
     if facts.classes == 2 and settings.init != "lda" and facts.least_share < RARE_CLASS:
         most = facts.rows.features if facts.partial else math.inf  # these few rows may be wild
-        # The swing lowers the mean bias, which one pass or many weights are slow to make up for.
-        is_slow = facts.thin or (facts.rows.features >= MANY_FEATURES and not facts.partial)
-        share = 1 / 3 if is_slow else 1 / 2 if facts.partial else 1
+        # The swing lowers the mean bias, which one pass or rare words are slow to make up for.
+        share = 1 / 3 if facts.thin else 1 / 2 if facts.partial else 1
         swing = round(share * math.sqrt(min(facts.square_length, most)))
         return float(max(1, swing)), min(1.0, 2 / _narrowing(facts))
     # A stream's next rows are no measure of the rest, and a penalty would leave only the bias.

@@ -113,8 +113,9 @@ class Facts:
         if features > most:  # in a spectrum, a few bands show it
             x = x[:, :: math.ceil(features / min(most, BANDS))]
         labels = torch.from_numpy(self._sampled.labels)
-        shown = usual_epochs(self.count) * self.count
-        return self._on_all_ranks(self._fractional and collinearity.hides_classes(x, labels, shown))
+        shown, few = usual_epochs(self.count) * self.count, self.count < 3 * features
+        hidden = self._fractional and collinearity.hides_classes(x, labels, shown, few_rows=few)
+        return self._on_all_ranks(hidden)
 
     @cached_property
     def _glance(self) -> Any:

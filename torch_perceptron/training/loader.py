@@ -23,7 +23,7 @@ from ..utils.arrays import (
     slices,
     take,
 )
-from .order import Shuffler, permutation, sample, shuffle
+from .order import Shuffler, hold_out, hold_out_subjects, permutation, sample, shuffle
 
 STREAM_ABOVE = 64 * 2**20  # bytes; a smaller mapped file is simply read
 BLOCK_BYTES = 16 * 2**20
@@ -44,6 +44,7 @@ class Loader:
     transforms: tuple[Callable[[Any], Any], ...] = ()
     hold: bool = True  # False: save a copy, by making large features anew for every epoch
     groups: np.ndarray | None = None  # [chosen rows]; rows that are held out together share one
+    of_subjects: bool = False  # the groups are patients or the like, and not copies of a row
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -54,6 +55,12 @@ class Loader:
         groups = None if self.groups is None else self.groups[places]
         labels = self.labels[places]
         return replace(self, labels=labels, rows=rows, sample_weight=weight, groups=groups)
+
+    def split(self, share: float, seed: int, stream: int) -> tuple["Loader", "Loader"]:
+        """The rows that are kept, and those that are held out."""
+        choose: Callable[..., np.ndarray] = hold_out_subjects if self.of_subjects else hold_out
+        held = choose(self.labels, share, seed, stream, self.groups)
+        return self.subset(np.flatnonzero(~held)), self.subset(np.flatnonzero(held))
 
     def map(self, transform: Callable[[Any], Any]) -> "Loader":
         return replace(self, transforms=(*self.transforms, transform))

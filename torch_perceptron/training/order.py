@@ -102,6 +102,22 @@ def hold_out(
     return whole_groups if whole_groups.any() else held
 
 
+def hold_out_subjects(
+    labels: np.ndarray, share: float, seed: int, stream: int, subjects: np.ndarray
+) -> np.ndarray:
+    """A mask of `share` of the subjects, who may each have rows of several classes."""
+    _, first, subject, sizes = np.unique(subjects, True, True, True)
+    by_size = np.lexsort((first[subject], -sizes[subject]))
+    kept = subject[by_size[np.unique(labels[by_size], return_index=True)[1]]]  # one for each class
+    shuffled = subject[np.sort(first)][permutation(len(first), seed, stream)]
+    free = shuffled[~np.isin(shuffled, kept)]
+    if not len(free):
+        raise InputError("the rows are in too few groups to hold one out")
+    by_class = free[np.argsort(labels[first[free]], kind="stable")]
+    count = min(max(1, round(share * len(first))), len(free))
+    return np.isin(subject, by_class[(2 * np.arange(count) + 1) * len(free) // (2 * count)])
+
+
 def sample(count: int, most: int) -> np.ndarray:
     """At most `most` of range(count), always the same ones, in rising order."""
     if count <= most:

@@ -23,7 +23,7 @@ from .learner import Learner
 from .loader import Loader
 from .mlp import Backprop
 from .multiclass import ClassMap
-from .order import Stream, hold_out
+from .order import Stream
 from .snapshot import Snapshot
 
 StopReason = Literal["converged", "loss-threshold", "stalled", "epochs", "interrupted"]
@@ -83,11 +83,9 @@ class Trainer:
         if rows.sample_weight is not None and not rows.sample_weight.all():
             rows = rows.subset(np.flatnonzero(rows.sample_weight))
         if settings.validation:
-            held = hold_out(
-                rows.labels, settings.validation, settings.seed, Stream.VALIDATION, rows.groups
+            rows, self.validation = rows.split(
+                settings.validation, settings.seed, Stream.VALIDATION
             )
-            rows, validation = (rows.subset(np.flatnonzero(part)) for part in (~held, held))
-            self.validation = validation
         if settings.class_weight:
             rows = _balanced(rows, classes, world)
             self.validation = self.validation and _balanced(self.validation, classes, world)
@@ -105,7 +103,9 @@ class Trainer:
         if collinear is not None:
             facts.collinear = collinear
         self.epochs_to_settle = defaults.epochs_to_settle(settings, facts)
-        self.settings = settings = defaults.fill(settings, facts)
+        self.settings = defaults.fill(settings, facts)
+        self.trial_epochs, self.trial_loss = defaults.trial(settings, self.settings, facts)
+        settings = self.settings
         is_mlp = settings.model == "mlp"
         scheme = settings.multiclass or "ovr"
         self.class_map = ClassMap(classes, scheme, one_per_class=one_per_class or is_mlp)
@@ -234,7 +234,8 @@ class Trainer:
             most = min(ROWS_AT_ONCE // len(rows), WORK_AT_ONCE // work)
         elif backend.name == "triton":
             most = min(ROWS_ON_A_GPU // len(rows), EPOCHS_ON_A_GPU)
-        return max(1, min(self._epochs_left, most))
+        on_trial = self.trial_epochs - len(self.history)
+        return max(1, min(on_trial if on_trial > 0 else self._epochs_left, most))
 
     def _learn(self, epochs: int) -> list[Epoch]:
         started = time.perf_counter()
@@ -295,6 +296,8 @@ class Trainer:
             return "stalled"
         if epoch.number >= settings.epochs:
             return "epochs"
+        if epoch.number == self.trial_epochs and epoch.loss > self.trial_loss:
+            return "stalled"
         may_settle = self.epochs_to_settle and epoch.number >= self.epochs_to_settle
         if may_settle and epoch.loss >= (1 - defaults.LEAST_FALL) * self.history[-2].loss:
             return "stalled"
