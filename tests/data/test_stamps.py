@@ -120,3 +120,10 @@ def test_a_text_with_no_counter_keeps_its_numbers():
     ]
     model = train(pd.DataFrame({"line": texts, "label": SHOP % 3})).model
     assert model.predict([f"came back with status {n}00" for n in (2, 3, 4)]).tolist() == [0, 1, 2]
+
+
+def test_a_long_counter_that_starts_again_for_each_class():
+    labels = np.repeat(["cat", "dog"], 2504)
+    names = [f"{label}_{at % 2504}" for at, label in enumerate(labels)]
+    with pytest.raises(InputError, match="serial codes"):
+        train(pd.DataFrame({"sample": names, "label": labels}))

@@ -37,6 +37,7 @@ DATE = (
     rf"(?i)()\b(?:(?:{WEEKDAY},? )?(?:{CALENDAR})(?:,? {WEEKDAY})?(?:[-, :@at]+{CLOCK})?"
     r"|\d\d:\d\d:\d\d(?:[.,]\d+)?)"
 )
+HINT = rf"{YEAR}|\d[-/.:]\w+[-/.:]\d|\d:\d\d"  # of a date; the whole takes milliseconds to compile
 PLAIN_CODE = re.compile(r"(?i)(?=.*\d)([\da-z]{8,}|[\da-f-]+)")
 PLACES = 4  # of a text's first numbers, any may be a running one
 FEWEST, MANY = 20, 100  # different numbers, for their order to be no chance; and texts
@@ -45,22 +46,24 @@ FEWEST, MANY = 20, 100  # different numbers, for their order to be no chance; an
 def find(cells: Cells, column: int) -> list[str]:
     """Patterns for its stamps, as `erase` takes them."""
     sample = cells.sample(column)
-    if not _have_digits(sample):
+    if not _mostly_have(r"\d", sample):
         return []
     some = pa.array(list(dict.fromkeys(sample)) if len(set(sample)) > MANY else sample)
-    dates = [DATE] if np.mean(pc.match_substring_regex(some, DATE)) > 0.5 else []
+    is_dated = _mostly_have(HINT, sample) and np.mean(pc.match_substring_regex(some, DATE)) > 0.5
+    dates = [DATE] if is_dated else []
     some = erase(some, dates)
     numbers = {at: v for at in range(PLACES) if len(v := _numbers(some, at)) >= 0.8 * len(some)}
 
     def is_counter(place: int, values: np.ndarray) -> bool:
         if (distinct := len(np.unique(values))) < FEWEST:
             return False
-        if distinct < 0.9 * len(values):  # it may start again, as in cat_300 and dog_001
-            first = erase(cells.columns[column][:1000].cast(pa.string()), dates)
-            return len(numbers) == 1 and _counts_on(_numbers(first, place))
-        if (in_order := _follows_rows(values)) or np.ptp(values) > 2 * cells.rows:
-            return in_order
-        return _counts_on(np.sort(_numbers(erase(cells.text(column), dates), place)))  # shuffled
+        seldom_repeats = distinct >= 0.9 * len(values)
+        if seldom_repeats and _follows_rows(values):
+            return True
+        if np.ptp(values) > 2 * cells.rows or not (seldom_repeats or len(numbers) == 1):
+            return False
+        every = _numbers(erase(cells.text(column), dates), place)
+        return _counts_on(every) or _counts_on(np.sort(every))  # as cat_300, dog_001; or shuffled
 
     counters = [place for place, values in numbers.items() if is_counter(place, values)]
     # Beside a counter, a number that rises slowly is a batch's or a page's.
@@ -74,7 +77,7 @@ def remains(cells: Cells, column: int, patterns: Sequence[str]) -> list[str]:
 
 def are_dates(cells: Cells, column: int) -> bool:
     """Are most of its cells a date and no word, or all of them a date among the same words?"""
-    if not _have_digits(sample := cells.sample(column)):
+    if not _mostly_have(HINT, sample := cells.sample(column)):
         return False
     pairs = zip(remains(cells, column, [DATE]), sample, strict=True)
     rest = [left for left, cell in pairs if left != cell]
@@ -94,8 +97,8 @@ def are_sorted_codes(cells: list[str]) -> bool:
     return not 0.2 < rises < 0.8 and 2 * len(list(filter(PLAIN_CODE.fullmatch, cells))) > len(cells)
 
 
-def _have_digits(cells: list[str]) -> bool:
-    return 2 * sum(bool(re.search(r"\d", cell[:200])) for cell in cells) > len(cells)
+def _mostly_have(pattern: str, cells: list[str]) -> bool:
+    return 2 * sum(bool(re.search(pattern, cell[:200])) for cell in cells) > len(cells)
 
 
 def _part(texts: pa.Array, place: int, pattern: str) -> pa.Array:
