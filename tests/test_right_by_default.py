@@ -549,5 +549,6 @@ def test_windows_of_a_few_sensors_are_no_images(random):
 
 def test_a_rare_class_that_is_mostly_noise_gets_no_more_epochs(random):
     x = random.normal(size=(5000, 100))
-    model = PerceptronClassifier().fit(x, x[:, 0] + random.normal(0, 2, 5000) > 3.6)
-    assert model.n_iter_ == 10
+    y = x[:, 0] + random.normal(0, 2, 5000) > 3.6
+    assert PerceptronClassifier().fit(x, y).n_iter_ == 10
+    assert len(train((x[:2500], y[:2500]), model="mlp").history) == 20

@@ -114,11 +114,10 @@ def trial(given: Settings, filled: Settings, facts: Facts) -> tuple[int, float]:
 
     Where the rule errs as often as a constant answer would, more would only learn the noise.
     """
-    usual = _epochs(replace(filled, epochs=None), facts)
-    is_extended = not given.epochs and not facts.thin and (filled.epochs or 0) > usual
-    if is_extended and _epochs_for_uneven_classes(replace(filled, epochs=None), facts) > usual:
-        return usual, 0.9 * facts.least_share
-    return 0, math.inf
+    usual = usual_epochs(facts.count)
+    plain = filled.model == "perceptron" and filled.batch_size != 1 and filled.init != "lda"
+    is_extended = plain and filled.epochs == _epochs_for_uneven_classes(given, facts) > usual
+    return (usual, 0.9 * facts.least_share) if is_extended and not facts.thin else (0, math.inf)
 
 
 def _epochs(settings: Settings, facts: Facts, large: bool = False, shown: int = USUAL_ROWS) -> int:
