@@ -1,9 +1,9 @@
 """The whole chip works on one batch at a time. This takes any rule and any shape.
 
-A batch takes four steps, as in `rule.py`: a matrix product for the scores, their errors, the change,
-and adding that to the weights. The programs share out each step's tiles, and wait for each other
-after it, which is far quicker than another launch. No weight's sum depends on which program comes
-first, so a run can be repeated bit for bit.
+A batch takes four steps, as in `rule.py`: a matrix product for the scores, their errors, a product
+for the change, and adding that to the weights. The programs share out each step's tiles, and wait
+for each other after it, which is far quicker than another launch. No weight's sum depends on which
+program comes first, so a run can be repeated bit for bit.
 """
 
 from typing import Any, NamedTuple
@@ -27,15 +27,12 @@ class Tiles(NamedTuple):
     JUDGED_UNITS: int
     JUDGED_ROWS: int
     ADDED: int
-    SEARCHED: int  # rows at a time, for those that a unit erred on
-    GATHERED: int  # such rows at a time
-    COLUMNS: int
 
 
 TILES = {  # by the most units that they suit
-    16: Tiles(8, 64, 64, 16, 8, 32, 128, 256, 8, 1024),
-    128: Tiles(32, 64, 32, 8, 128, 8, 512, 512, 4, 1024),
-    float("inf"): Tiles(64, 64, 32, 1, 512, 8, 1024, 1024, 4, 1024),
+    16: Tiles(16, 64, 64, 8, 16, 32, 128),
+    128: Tiles(32, 64, 32, 8, 128, 8, 512),
+    float("inf"): Tiles(64, 64, 32, 1, 512, 8, 1024),
 }
 
 
@@ -50,15 +47,10 @@ def launches(given: dict[str, Any], examples: Examples, chip: Chip) -> list[Laun
     tiles = next(tiles for most, tiles in TILES.items() if units <= most)
     groups, edge = triton.cdiv(units, tiles.UNITS), max(tiles.LENGTH, tiles.DEPTH)
     height, width = (triton.cdiv(count, edge) * edge for count in (given["batch_size"], columns))
-    # For the scores and for the change: their tiles, and the pieces that a tile is summed in.
-    jobs = [groups * length // tiles.LENGTH for length in (height, width)]
-    pieces = [width // tiles.DEPTH, height // tiles.DEPTH]
-    if not given["SIGMOID"]:
-        jobs[1] = units * triton.cdiv(width, tiles.COLUMNS)
-        pieces[1] = triton.cdiv(height, tiles.SEARCHED)
+    jobs = [groups * length // tiles.LENGTH for length in (height, width)]  # of the two products
     score_parts, change_parts = (
-        max(1, min(tiles.PARTS, chip.processors // count, most))
-        for count, most in zip(jobs, pieces, strict=True)
+        max(1, min(tiles.PARTS, chip.processors // count, depth // tiles.DEPTH))
+        for count, depth in zip(jobs, (width, height), strict=True)
     )
     w = weights.new_zeros(groups * tiles.UNITS, width, dtype=examples.sums)
     w[:units, :columns] = weights
@@ -116,9 +108,6 @@ def _epoch(
     JUDGED_UNITS: tl.constexpr,
     JUDGED_ROWS: tl.constexpr,
     ADDED: tl.constexpr,
-    SEARCHED: tl.constexpr,
-    GATHERED: tl.constexpr,
-    COLUMNS: tl.constexpr,
 ) -> None:
     margin, bias_input = tl.load(numbers), tl.load(numbers + 1).to(w.dtype.element_ty)
     gain, expected = tl.load(numbers + 2), tl.zeros((), tl.int64)
@@ -127,7 +116,7 @@ def _epoch(
         chosen, size = order + step * batch_size, tl.minimum(batch_size, rows - step * batch_size)
         batch, learnt = (x, chosen, size, features, bias_input), (w, late, step)
         out = (products, score_parts, units, height)
-        _multiply(out, learnt, w, width, batch, False, UNITS, LENGTH, DEPTH, PRECISION)
+        _multiply(out, learnt, w, width, batch, False, False, UNITS, LENGTH, DEPTH, PRECISION)
         expected = _wait_for_all(arrivals, expected)
         _judge(
             out, errors, stats, labels, sample_weight, signs, chosen, size, margin, gain,
@@ -135,12 +124,11 @@ def _epoch(
         )  # fmt: skip
         expected = _wait_for_all(arrivals, expected)
         out = (products, change_parts, units, width)
-        if SIGMOID:
-            _multiply(out, learnt, errors, height, batch, True, UNITS, LENGTH, DEPTH, PRECISION)
-        else:
-            _sum_erring_rows(out, learnt, errors, height, batch, SEARCHED, GATHERED, COLUMNS)
+        _multiply(
+            out, learnt, errors, height, batch, True, PARTS == 1, UNITS, LENGTH, DEPTH, PRECISION
+        )
         expected = _wait_for_all(arrivals, expected)
-        if change_parts > 1:
+        if PARTS > 1:
             for job in range(tl.program_id(0), pieces, tl.num_programs(0)):
                 at = job * ADDED + tl.arange(0, ADDED)
                 _add(learnt, at, at < units * width, _read(out, at, at < units * width, PARTS))
@@ -173,6 +161,7 @@ def _multiply(
     depth: tl.tensor,
     batch: tl.tuple,
     OVER_ROWS: tl.constexpr,
+    ADD: tl.constexpr,  # straight to the weights, as the product has one part
     UNITS: tl.constexpr,
     LENGTH: tl.constexpr,
     DEPTH: tl.constexpr,
@@ -180,74 +169,27 @@ def _multiply(
 ) -> None:
     """factor [units, depth] times the batch, summed over its columns or over its rows."""
     products, parts, units, length = out
+    x, chosen, size, features, bias_input = batch
     across, down, slabs = length // LENGTH, tl.cdiv(units, UNITS), depth // DEPTH
     for job in range(tl.program_id(0), across * down * parts, tl.num_programs(0)):
         i = job % across * LENGTH + tl.arange(0, LENGTH)[:, None]
         unit = (job // across % down * UNITS + tl.arange(0, UNITS)[None, :]).to(tl.int64)
-        part, total = job // (across * down), tl.zeros((LENGTH, UNITS), factor.dtype.element_ty)
+        part, total = job // (across * down), tl.zeros((LENGTH, UNITS), bias_input.dtype)
         for slab in range(part * slabs // parts, (part + 1) * slabs // parts):
             k = slab * DEPTH + tl.arange(0, DEPTH)
-            tile = _fetch(batch, k[None, :], i) if OVER_ROWS else _fetch(batch, i, k[None, :])
-            if batch[0].dtype.element_ty != total.dtype:  # a float64 dot must not see a narrow load
+            place, column = (k[None, :], i) if OVER_ROWS else (i, k[None, :])
+            row = tl.load(chosen + place, place < size, 0)
+            tile = tl.load(x + row * features + column, (place < size) & (column < features), 0)
+            tile = tl.where(column == features, bias_input, tile.to(total.dtype))
+            if x.dtype.element_ty != total.dtype:  # Triton's float64 dot must not see a narrow load
                 tile = tl.sum(tile[:, :, None], 2)
             other = tl.load(factor + unit * depth + k[:, None])
             total = tl.dot(tile, other, total, PRECISION, out_dtype=total.dtype)
         at = (part * units + unit) * length + i
-        if OVER_ROWS:
-            _keep_change(out, learnt, at, unit < units, total)
+        if ADD:
+            _add(learnt, at, unit < units, total)
         else:
             tl.store(products + at, total, unit < units)
-
-
-@triton.jit
-def _sum_erring_rows(
-    out: tl.tuple,
-    learnt: tl.tuple,
-    errors: tl.tensor,
-    height: tl.tensor,
-    batch: tl.tuple,
-    SEARCHED: tl.constexpr,
-    GATHERED: tl.constexpr,
-    COLUMNS: tl.constexpr,
-) -> None:
-    """The change of step units. Most of their errors are 0, so a product would be mostly waste."""
-    _, parts, units, width = out
-    across = tl.cdiv(width, COLUMNS)
-    for job in range(tl.program_id(0), across * units * parts, tl.num_programs(0)):
-        column = job % across * COLUMNS + tl.arange(0, COLUMNS)
-        unit, part = tl.cast(job // across % units, tl.int64), job // (across * units)
-        own, total = errors + unit * height, tl.zeros((COLUMNS,), errors.dtype.element_ty)
-        for first in range(part * SEARCHED, height, parts * SEARCHED):
-            place = first + tl.arange(0, SEARCHED)
-            so_far = tl.cumsum((tl.load(own + place, place < height, 0) != 0).to(tl.int32), 0)
-            count = tl.max(so_far)
-            for done in range(0, count, GATHERED):
-                nth = done + tl.arange(0, GATHERED)[:, None]
-                erring = first + tl.sum((so_far[None, :] <= nth).to(tl.int32), 1, keep_dims=True)
-                tile = _fetch(batch, tl.where(nth < count, erring, height), column[None, :])
-                total += tl.sum(tl.load(own + erring, nth < count, 0) * tile, 0)
-        _keep_change(out, learnt, (part * units + unit) * width + column, column < width, total)
-
-
-@triton.jit
-def _fetch(batch: tl.tuple, place: tl.tensor, column: tl.tensor) -> tl.tensor:
-    """A tile of the batch, in the type of the sums. The bias input follows the last column."""
-    x, chosen, size, features, bias_input = batch
-    row = tl.load(chosen + place, place < size, 0)
-    tile = tl.load(x + row * features + column, (place < size) & (column < features), 0)
-    return tl.where(column == features, bias_input, tile.to(bias_input.dtype))
-
-
-@triton.jit
-def _keep_change(
-    out: tl.tuple, learnt: tl.tuple, at: tl.tensor, inside: tl.tensor, change: tl.tensor
-) -> None:
-    """A change in one part goes straight to the weights, which spares a step."""
-    products, parts, _, _ = out
-    if parts == 1:
-        _add(learnt, at, inside & (change != 0), change)
-    else:
-        tl.store(products + at, change, inside)
 
 
 @triton.jit

@@ -50,9 +50,7 @@ def launches(given: dict[str, Any], examples: Examples, chip: Chip) -> list[Laun
         "stats": given["weights"].new_full((units, 2), -1),
         "length": length,
     }
-    from . import by_gram
-
-    return [by_gram.launch(shared) if k is INTEGERS else _launch(shared, *k, chip) for k in kinds]
+    return [_launch(shared, *kind, chip) for kind in kinds]
 
 
 def _launch(shared: dict[str, Any], weight: Any, sums: Any, chip: Chip) -> Launch:
@@ -125,15 +123,11 @@ def _epoch(
     applied, erring = tl.full((), -1, tl.int32), tl.full((), NO_BATCH, tl.int32)  # batches
     tile = _fetch(x, tl.load(queue + ahead), features, w, OWN).to(WEIGHT)
     mark, next_rows = tl.load(marks + ahead), tl.load(queue + ROWS + ahead)
-    last_mark, next_first_mark = tl.load(marks + ROWS - 1), tl.load(marks + ROWS)
     for first in range(0, count, ROWS):
         # Memory is slow to answer, so the next tile is asked for before this one is scored.
         next_tile = _fetch(x, next_rows, features, w, OWN)
         next_rows = tl.load(queue + first + 2 * ROWS + ahead)
         next_mark = tl.load(marks + first + ROWS + ahead)
-        last_batch, next_batch = last_mark >> 1, next_first_mark >> 1
-        last_mark = tl.load(marks + first + 2 * ROWS - 1)
-        next_first_mark = tl.load(marks + first + 2 * ROWS)
         batch, sign = mark >> 1, (2 * (mark & 1) - 1).to(WEIGHT)
         unscored = first < count
         while unscored:
@@ -149,8 +143,8 @@ def _epoch(
                 squared_error += tl.sum(tl.where(batch == erring, loss, 0), 0)
                 change += tl.sum(error[:, None, None] * tile, 0)
                 bias_change += tl.sum(error, 0) * bias_input
-            unscored = erring < last_batch
-            if erring < next_batch:  # the batch is complete
+            unscored = erring < tl.max(batch, 0)
+            if erring < tl.min(next_mark, 0) >> 1:  # the batch is complete
                 w, bias = w + change, bias + bias_change
                 peak = tl.maximum(peak, tl.abs(w))
                 late += erring.to(SUM) * change.to(SUM)
@@ -176,8 +170,7 @@ def _fetch(
 ) -> tl.tensor:
     """Rows in the shape of w. The hint makes the threads share out columns, and not rows."""
     column = tl.max_contiguous(tl.arange(0, w.numel), OWN)
-    starts = rows.to(tl.uint32).to(tl.int64) * tl.cast(features, tl.uint32)  # one instruction
-    tile = tl.load(x + starts[:, None] + column, column < features, 0)
+    tile = tl.load(x + rows.to(tl.int64)[:, None] * features + column, column < features, 0)
     return tl.reshape(tile, (rows.shape[0], w.shape[0], w.shape[1]))
 
 
