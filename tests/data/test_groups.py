@@ -52,14 +52,30 @@ def test_a_share_of_the_subjects_is_held_out_and_every_class_is_learnt(count, cl
     labels = (subjects + random.integers(1 + seed % classes, size=len(subjects))) % classes
     held = hold_out_subjects(labels, 0.2, seed, -1, subjects)
     assert set(labels[~held]) == set(labels) and not set(subjects[held]) & set(subjects[~held])
-    assert min(count - classes, round(0.2 * count)) <= len(set(subjects[held])) <= 0.2 * count + 0.5
+    assert 0.05 * count < len(set(subjects[held])) < 0.4 * count
     renamed = hold_out_subjects(labels, 0.2, seed, -1, random.permutation(count)[subjects])
     assert (renamed == held).all()
 
 
+@pytest.mark.parametrize("counts", [(57, 3), (4,) * 5, (3,) * 4])
+def test_every_class_with_three_subjects_is_tested(counts):
+    classes = np.repeat(range(len(counts)), counts)
+    subjects = np.arange(6 * len(classes)) // 6
+    for seed in range(5):
+        held = hold_out_subjects(classes[subjects], 0.2, seed, -1, subjects)
+        assert set(classes[subjects[held]]) == set(classes)
+
+
+def test_a_sorted_measurement_is_no_clock_and_a_repeated_range_no_leak():
+    times = np.sort(RANDOM.normal(20, 3, 1000).round(1))
+    assert accuracy_of(train(pd.DataFrame({"time": times, "label": times > 20}))) > 0.95
+    ages = pd.DataFrame({"age": np.arange(240) % 120, "label": np.arange(240) // 120})
+    assert "leak" not in str(train(ages.assign(x=BUILDS[:240, 0])))
+
+
 def test_test_rows_of_subjects_that_training_has_are_pointed_out(tmp_path):
     frame = FRAME.assign(patient=SUBJECT)
-    frame[800:].to_csv(test := tmp_path / "test.csv", index=False)
+    frame[800:].astype({"patient": float}).to_csv(test := tmp_path / "test.csv", index=False)
     assert "200 of the test rows share a group" in str(train(frame[:800], test=test))
     frame[SUBJECT < 20].to_csv(test, index=False)
     assert "flatter" not in str(train(frame[SUBJECT >= 20], test=test))
@@ -86,7 +102,7 @@ def test_groups_that_cannot_be_had(data, group, cause):
         train(data, group=group)
 
 
-@pytest.mark.parametrize("name", ["time_s", "Time (s)", "t", "sentiment"])
+@pytest.mark.parametrize("name", ["time_s", "Time (s)", "t", "ElapsedTime", "sentiment"])
 def test_a_recordings_clock_does_not_give_its_classes_away(name):
     frame = FRAME.iloc[:, :1].assign(**{name: 0.02 * np.arange(1000)}, label=np.sort(FRAME.label))
     run = train(frame)

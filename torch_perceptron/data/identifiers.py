@@ -29,7 +29,9 @@ ENDS_BY_CHANCE = re.compile(r".*[a-z](id|no)|.*[A-Z](ID|NO)")  # as in paid and 
 DATE_NAME = re.compile(
     r"(?i:(.*(?<![ ._-]to)[ ._-])?(date|time|(date|time)(time|stamp)|at))|.*[a-z](Date|Time|At)"
 )
-CLOCK_NAME = re.compile(r"(?i)(t|time(stamp)?|seconds|elapsed)([\W_].*|m?s)?")
+CLOCK_NAME = re.compile(
+    r"(?i)((rel|relative|elapsed)[ ._]?)?(t|time(stamp)?|seconds|elapsed)([\W_].*|m?s(ec)?)?"
+)
 WHOLE, SCIENTIFIC = r"-?\d+([.,]0*)?", r"\d([.,]\d+)?[eE]\+?\d+"
 NEIGHBOURS = 24  # pairs 1 apart; by chance 12 would be equal, and none only 6 times in a million
 HAND_TYPED = 40  # rows
@@ -75,9 +77,11 @@ def is_clock(cells: Cells, column: int) -> bool:
         return False
     steps = np.diff(cells.parsed(column).astype(np.float64))
     steps = steps[np.isfinite(steps)]
-    rises = steps[steps > 0]  # those of sorted measurements would be far less even
-    is_even = len(rises) > HAND_TYPED and np.quantile(rises, 0.9) < 4 * np.quantile(rises, 0.1)
-    return bool(is_even and (steps >= 0).all())
+    if len(rises := np.flatnonzero(steps > 0)) <= HAND_TYPED or (steps < 0).any():
+        return False
+    # Sorted measurements rise unevenly or, if they are rounded, after uneven numbers of rows.
+    small, large = np.quantile(steps[rises], [0.1, 0.9])
+    return bool(large < 4 * small and np.ptp(np.quantile(np.diff(rises), [0.1, 0.9])) <= 1)
 
 
 def is_sort_key(cells: Cells, column: int, labels: np.ndarray) -> bool:

@@ -12,7 +12,7 @@ from .identifiers import (
     are_in_order,
     whole_numbers,
 )
-from .labels import NO_LABEL
+from .labels import NO_LABEL, spelling_key
 
 LABEL_AGAIN, GROUP = "the label again", "the rows' groups"
 FEWEST_SUBJECTS = 10
@@ -76,8 +76,14 @@ def follow_the_classes(cells: Cells, columns: list[int], labels: np.ndarray) -> 
     """Numbers that are in order, with many values, in a table whose classes lie in blocks."""
     if cells.rows < 2 * FEWEST_ROWS or len(columns) > MOST_COLUMNS or not are_in_blocks(labels):
         return []
-    in_order = (c for c in columns if are_in_order(cells.parsed(c).astype(np.float64)))
-    return [c for c in in_order if cells.counts(c)[0] >= FEWEST_SUBJECTS]
+
+    def follows(column: int) -> bool:
+        values = cells.parsed(column).astype(np.float64)
+        if not are_in_order(values) or cells.counts(column)[0] < FEWEST_SUBJECTS:
+            return False
+        return are_in_blocks(labels[np.argsort(values, kind="stable")])  # or it starts again
+
+    return list(filter(follows, columns))
 
 
 def names_subjects(cells: Cells, column: int, labels: np.ndarray) -> bool:
@@ -104,7 +110,7 @@ def groups(cells: Cells, name: str) -> np.ndarray | None:
         return None
     codes, found = codes_of(cells, names.index(name)), cells.distinct(names.index(name))[1]
     gaps = hash(cells.source) // 2 + np.arange(len(codes))
-    return np.where(codes < 0, gaps, np.array(list(map(hash, found)))[codes])
+    return np.where(codes < 0, gaps, np.array([hash(spelling_key(c)) for c in found])[codes])
 
 
 def codes_of(cells: Cells, column: int) -> np.ndarray:

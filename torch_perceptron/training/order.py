@@ -105,17 +105,23 @@ def hold_out(
 def hold_out_subjects(
     labels: np.ndarray, share: float, seed: int, stream: int, subjects: np.ndarray
 ) -> np.ndarray:
-    """A mask of `share` of the subjects, who may each have rows of several classes."""
+    """A mask of `share` of each class's subjects. One with several counts under its rarest."""
     _, first, subject, sizes = np.unique(subjects, True, True, True)
-    by_size = np.lexsort((first[subject], -sizes[subject]))
-    kept = subject[by_size[np.unique(labels[by_size], return_index=True)[1]]]  # one for each class
+
+    def lowest_row_of_each(keys: np.ndarray, rank: np.ndarray) -> np.ndarray:
+        order = np.argsort(rank, kind="stable")
+        return order[np.unique(keys[order], return_index=True)[1]]
+
+    kept = subject[lowest_row_of_each(labels, -sizes[subject])]  # so that every class is learnt
+    strata = labels[lowest_row_of_each(subject, np.bincount(labels)[labels])]
+    strata = np.where(np.bincount(strata)[strata] < 3, -1, strata)  # too few to share out alone
     shuffled = subject[np.sort(first)][permutation(len(first), seed, stream)]
-    free = shuffled[~np.isin(shuffled, kept)]
-    if not len(free):
+    free, held = shuffled[~np.isin(shuffled, kept)], np.zeros(len(first), bool)
+    for stratum, count in zip(*np.unique_counts(strata), strict=True):
+        held[free[strata[free] == stratum][: max(1, round(share * count))]] = True
+    if not held.any():
         raise InputError("the rows are in too few groups to hold one out")
-    by_class = free[np.argsort(labels[first[free]], kind="stable")]
-    count = min(max(1, round(share * len(first))), len(free))
-    return np.isin(subject, by_class[(2 * np.arange(count) + 1) * len(free) // (2 * count)])
+    return held[subject]
 
 
 def sample(count: int, most: int) -> np.ndarray:
